@@ -19,8 +19,10 @@ layout(local_size_x = GROUP_SIZE) in;
 layout(location = 0) uniform int first_group;
 // Every size, stride and scalar.
 layout(location = 1) uniform ivec4 given[UNIFORM_QUADS];
-// Read once, since llvmpipe would fetch a uniform again at each use in a loop or a branch.
+// In a loop or a branch, llvmpipe fetches a uniform again at each use, and for each lane. So they
+// are read at the start, and one by one, since a compiler sees through a copy of the whole array.
 ivec4 u[UNIFORM_QUADS];
+void read_uniforms();
 
 // The requests of a batch lie along the second axis.
 #define REQUEST int(gl_WorkGroupID.y)
@@ -40,7 +42,7 @@ ivec4 u[UNIFORM_QUADS];
 // Returns which of its request's ITEMS this invocation has; possibly one past them.
 int start()
 {
-    u = given;
+    read_uniforms();
     return first_group * GROUP_SIZE + int(gl_GlobalInvocationID.x);
 }
 

@@ -44,6 +44,8 @@ struct location batch_locate(const struct batch *batch, int id)
     const struct region *region = &batch->plan->regions[id];
     if (region->kind == REGION_WEIGHT)
         return (struct location){batch->cached->weights[id]->buffer.name};
+    if (batch->wrapped && batch->wrapped[id].name)
+        return (struct location){batch->wrapped[id].name};
     if (region->kind == REGION_PORT && batch->count == 1) {
         const struct resident *resident = batch->tasks[0]->ports[region->port].held.resident;
         if (resident)
@@ -187,8 +189,12 @@ static bool start_run(struct batch *batch, struct error *error)
 {
     size_t bytes = batch->plan->request_bytes * batch->count;
     batch->uploaded = true;
-    return bytes == 0 || (scratch_take(batch->engine, bytes, &batch->scratch, error) &&
-                          batch_upload(batch, error));
+    if (bytes == 0)
+        return true;
+    if (!scratch_take(batch->engine, bytes, &batch->scratch, error))
+        return false;
+    batch_wrap(batch);
+    return batch_upload(batch, error);
 }
 
 static bool try_step(struct batch *batch, struct error *error)
@@ -230,6 +236,7 @@ void batch_end(struct batch *batch)
         error_set(&error, STATUS_CANCELLED, "the request was cancelled");
         abandon(batch, &error);
     }
+    batch_unwrap(batch);
     spare_give(batch->engine, &batch->scratch);
     cache_release(batch->engine, batch->cached);
     free(batch);

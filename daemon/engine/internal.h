@@ -142,16 +142,17 @@ void ports_free(struct port *ports, int count);
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
                 struct tensor answer);
 void task_finish(struct task *task);
-/* Memory for an output: in the request's room if it fits. The task frees it. */
-void *task_output_memory(struct task *task, size_t bytes);
+/* An output's memory, found at the first call: in the request's room if it fits. NULL if none. */
+void *task_output_memory(struct task *task, int output, const struct tensor *like);
 
-/* ---- batch.c and transfer.c ---- */
+/* ---- batch.c, transfer.c and in_place.c ---- */
 
 struct batch {
     struct engine *engine;
     struct cached_plan *cached;
     const struct plan *plan;
     struct buffer scratch;
+    struct buffer *wrapped; /* By region, those that lie in the request's own memory; or NULL. */
     bool uploaded, over;
 
     const struct dispatch *dispatch; /* What runs next, */
@@ -164,6 +165,9 @@ struct batch {
 int64_t groups_in_piece(const struct dispatch *dispatch, int64_t first, int64_t work);
 /* Where the first request's copy of a region is. */
 struct location batch_locate(const struct batch *batch, int id);
+/* Puts what regions it can in the request's own memory, and lets go of that memory. */
+void batch_wrap(struct batch *batch);
+void batch_unwrap(struct batch *batch);
 /* These two fail for the whole batch. What concerns one task goes into its own error. */
 bool batch_upload(struct batch *batch, struct error *error);
 /* On success, each task is then done, failed or paused. */

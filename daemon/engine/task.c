@@ -126,13 +126,21 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
     hash_add(&task->key, answer.data, tensor_bytes(&answer));
 }
 
-void *task_output_memory(struct task *task, size_t bytes)
+static void *take_memory(struct task *task, size_t bytes)
 {
     size_t start = (size_t)round_up((int64_t)task->room_used, ROOM_ALIGNMENT);
     if (bytes == 0 || start + bytes > task->room_bytes)
         return malloc(MAX(bytes, 1));
     task->room_used = start + bytes;
     return task->room + start;
+}
+
+void *task_output_memory(struct task *task, int output, const struct tensor *like)
+{
+    struct tensor *tensor = &task->outputs[output].tensor;
+    if (!tensor->data)
+        *tensor = (struct tensor){like->dtype, like->shape, take_memory(task, tensor_bytes(like))};
+    return (void *)tensor->data;
 }
 
 enum task_state task_state(const struct task *task)

@@ -133,7 +133,8 @@ static bool read_export(struct batch *batch, const struct export *export, size_t
             buffer_map(batch->engine->gpu, at, (size_t)count * WORD, false, &task->error);
         if (!words)
             return false;
-        elements_from_words(export->tensor.dtype, words, count, data);
+        if (words != data) /* Else it was computed in place. */
+            elements_from_words(export->tensor.dtype, words, count, data);
         buffer_unmap();
     } else if (export->port != NO_PORT) { /* Straight from the request, so int64 stays exact. */
         const struct tensor *input = &task->ports[export->port].held.tensor;
@@ -191,9 +192,7 @@ static bool deliver_outputs(struct batch *batch, size_t request)
                 return false;
             continue;
         }
-        void *data = task_output_memory(task, tensor_bytes(&export->tensor));
-        task->outputs[i].tensor = (struct tensor){export->tensor.dtype, export->tensor.shape, data};
-        if (!read_export(batch, export, request, data))
+        if (!read_export(batch, export, request, task_output_memory(task, i, &export->tensor)))
             return false;
     }
     task_finish(task);

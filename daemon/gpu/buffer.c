@@ -12,6 +12,22 @@ bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct 
     return false;
 }
 
+/* Mesa lists AMD_pinned_memory for desktop GL alone, but some versions honour it in ES too. */
+bool can_wrap_memory(void)
+{
+    glBindBuffer(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, 0);
+    return glGetError() == GL_NO_ERROR;
+}
+
+struct buffer buffer_wrap(const void *memory, size_t bytes)
+{
+    struct buffer buffer = {.bytes = bytes};
+    glGenBuffers(1, &buffer.name);
+    glBindBuffer(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, buffer.name);
+    glBufferData(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, (GLsizeiptr)bytes, memory, GL_DYNAMIC_COPY);
+    return buffer;
+}
+
 void buffer_destroy(struct buffer *buffer)
 {
     glDeleteBuffers(1, &buffer->name);

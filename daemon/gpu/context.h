@@ -32,5 +32,8 @@ void context_close(struct context *context);
 bool renderer_is_software(const char *renderer);
 
 void forget_programs(struct gpu *gpu);
+bool can_wrap_memory(void);
+/* Returns how many cores llvmpipe computes on. */
+int spread_workers(void);
 
 #endif

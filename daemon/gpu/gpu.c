@@ -22,6 +22,7 @@ static struct device_limits query_limits(bool software)
         .alignment = (size_t)MAX(query(GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT), 64)};
     if (software || small)
         limits.variants = software ? SOFTWARE_VARIANTS : SMALL_GPU_VARIANTS;
+    limits.host_memory = software && can_wrap_memory();
     if (software && (epoxy_is_desktop_gl() || epoxy_gl_version() >= 32)) {
         limits.texture_buffers = true;
         limits.binding_bytes =
@@ -63,6 +64,8 @@ struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
         return NULL;
     }
     describe(gpu, baseline);
+    if (gpu->info.limits.software)
+        gpu->info.limits.cores = spread_workers();
     if (gpu->info.limits.texture_buffers)
         make_textures(gpu);
     if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))

@@ -38,6 +38,8 @@ struct location {
 };
 
 bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error);
+/* The memory itself as a buffer, if the limits say `host_memory`. gpu_check() tells of failure. */
+struct buffer buffer_wrap(const void *memory, size_t bytes);
 void buffer_destroy(struct buffer *buffer);
 /* One range at a time, either to overwrite or to read. NULL on failure. */
 uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool overwrite,

@@ -53,8 +53,11 @@ void prim_finish(struct lowering *lowering, struct prim *prim);
 /* For a map or a reduction of known values (host.c). */
 void prim_run_on_host(struct lowering *lowering, const struct prim *prim);
 
-/* v_scan() down the rows of x [n, width], anew wherever the sorted `keys` [n] change (scan.c). */
-struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys);
+/*
+ * Rows `at` of a v_scan() down the rows of x [n, width] that starts anew wherever the sorted
+ * `keys` [n] change (scan.c). A negative position counts as 0.
+ */
+struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys, struct value *at);
 
 /*
  * Finishes a PRIM_MATMUL that has its dimensions (matmul.c). `left` is a view over them, in aligned

@@ -13,7 +13,7 @@ struct scan {
     enum scalar_op op;
     bool exclusive;
     struct value *keys;  /* [1, length, 1] or NULL. */
-    struct value *seeds; /* [outer, chunks, inner], or NULL for one chunk from the identity. */
+    struct value *seeds; /* [outer, chunks, inner], or NULL to start from the identity. */
 };
 
 static int64_t length_of(const struct value *x)
@@ -66,7 +66,8 @@ static void scan_chunks(struct scan scan, struct value *x, struct value *out, in
 
 static void scan_into(struct scan scan, struct value *x, struct value *out)
 {
-    int64_t whole = scan.seeds ? length_of(x) / CHUNK : 0, rest = length_of(x) - whole * CHUNK;
+    int64_t whole = scan.seeds || scan.keys ? length_of(x) / CHUNK : 0;
+    int64_t rest = length_of(x) - whole * CHUNK;
     if (whole > 0)
         scan_chunks(scan, x, out, 0, whole, CHUNK);
     if (rest > 0)
@@ -173,25 +174,22 @@ struct value *v_scan(enum scalar_op op, struct value *x, int axis, unsigned flag
     return v_reshape(result, x->shape);
 }
 
-static struct value *running_fold_by_key(enum scalar_op op, struct value *x, struct value *keys)
+/* Chunks are scanned with no seeds, so that x is read once; only the rows at `at` are completed. */
+struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys, struct value *at)
 {
-    struct scan scan = {op, .keys = keys};
-    if (length_of(x) <= CHUNK)
-        return scanned(scan, x);
+    struct scan scan = {op, .keys = v_around(keys, 0)};
+    struct value *in_chunks = v_select(scanned(scan, v_unsqueeze(x, 0)), 0, 0);
+    struct value *own = v_gather(in_chunks, 0, at, 0);
+    int64_t seeding = (v_count(keys) - 1) / CHUNK;
+    if (seeding == 0)
+        return own;
     /* Only a chunk's last run can go on into the next chunk. */
-    struct value *identity = value_identity(op, x), *chunk_keys = seeding_chunks(keys);
-    struct value *last_keys = v_select(chunk_keys, 2, CHUNK - 1);
-    struct value *in_last_run = v_binary(OP_EQUAL, chunk_keys, v_unsqueeze(last_keys, 2));
-    struct value *totals = chunk_totals(op, v_where(in_last_run, seeding_chunks(x), identity));
-    struct value *next_keys = v_slice(keys, 1, CHUNK, length_of(last_keys), CHUNK);
-    struct value *running = v_where(v_binary(OP_EQUAL, last_keys, next_keys),
-                                    running_fold_by_key(op, totals, last_keys), identity);
-    scan.seeds = shift_in(identity, running);
-    return scanned(scan, x);
-}
-
-struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys)
-{
-    struct value *lines = running_fold_by_key(op, v_unsqueeze(x, 0), v_around(keys, 0));
-    return v_select(lines, 0, 0);
+    struct value *last_keys = v_slice(keys, 0, CHUNK - 1, seeding, CHUNK);
+    struct value *totals = v_contiguous(v_slice(in_chunks, 0, CHUNK - 1, seeding, CHUNK));
+    struct value *before = v_with(OP_SUB, v_with(OP_DIV, at, CHUNK), 1);
+    struct value *same_key =
+        v_binary(OP_EQUAL, v_gather(last_keys, 0, before, 0), v_gather(keys, 0, at, 0));
+    struct value *goes_on = v_binary(OP_AND, same_key, v_with(OP_GREATER_EQUAL, before, 0));
+    struct value *earlier = scan_by_key(op, totals, last_keys, before);
+    return v_binary(op, v_where(v_unsqueeze(goes_on, 1), earlier, value_identity(op, x)), own);
 }

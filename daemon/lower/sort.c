@@ -135,9 +135,9 @@ struct value *v_segment_fold(enum scalar_op op, struct value *x, struct value *i
     if (v_count(x) == 0 || segments == 0)
         return empty;
     struct grouping groups = group_rows(ids, segments);
-    struct value *running = scan_by_key(op, v_gather(x, 0, groups.order, 0), groups.keys);
-    return v_where(v_unsqueeze(v_with(OP_LESS, groups.ends, 0), 1), empty,
-                   v_gather(running, 0, groups.ends, 0));
+    struct value *folds =
+        scan_by_key(op, v_gather(x, 0, groups.order, 0), groups.keys, groups.ends);
+    return v_where(v_unsqueeze(v_with(OP_LESS, groups.ends, 0), 1), empty, folds);
 }
 
 struct value *v_segment_last(struct value *ids, int64_t segments)

@@ -34,16 +34,19 @@ static struct operand bind_view(struct kernel *kernel, const struct view *view, 
     if (access == ACCESS_READ && planner->limits->variants.of[CHOICE_LOADS] == LOADS_TEXTURE)
         access = quads ? ACCESS_FETCH_QUADS : ACCESS_FETCH_WORDS;
     struct binding binding = {access, id, (size_t)start, (size_t)(end - start)};
-    return (struct operand){add_binding(kernel, binding), quads, view->offset - start / WORD,
+    return (struct operand){add_binding(kernel, binding), quads,
+                            quads && view->strides[kernel->lane_dim] < 0,
+                            view->offset - start / WORD,
                             region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / WORD};
 }
 
 static bool lanes_are_a_quad(const struct kernel *kernel, const struct view *view)
 {
     int lane_dim = kernel->lane_dim;
-    if (lane_dim == NO_DIM || view->strides[lane_dim] != 1)
+    if (lane_dim == NO_DIM || llabs(view->strides[lane_dim]) != 1)
         return false;
-    int64_t low_bits = view->offset | view->step | kernel->prim->dims[lane_dim].extent;
+    int64_t lowest = view->offset - (view->strides[lane_dim] < 0 ? LANES - 1 : 0);
+    int64_t low_bits = lowest | view->step | kernel->prim->dims[lane_dim].extent;
     for (int i = 0; i < kernel->prim->rank; i++)
         low_bits |= i == lane_dim ? 0 : view->strides[i];
     return low_bits % LANES == 0;
@@ -62,7 +65,7 @@ static bool varies_itself(const struct kernel *kernel, const struct expr *expr)
     if (kernel->lane_dim == NO_DIM)
         return false;
     if (expr->op == OP_FOLDED)
-        return kernel->prim->dims[kernel->lane_dim].role != ROLE_SERIAL;
+        return results_have_lanes(kernel);
     return expr_reads(expr) && expr->view.strides[kernel->lane_dim] != 0;
 }
 
@@ -80,7 +83,9 @@ static void bind_operands(struct kernel *kernel)
                 kernel, &expr->view,
                 factor || (!scattered && lanes_are_a_quad(kernel, &expr->view)), ACCESS_READ);
     }
-    bool quads = prim->roots[ROOT_PLACE] == NO_EXPR && lanes_are_a_quad(kernel, &prim->out);
+    int place = prim->roots[ROOT_PLACE];
+    bool quads =
+        (place == NO_EXPR || !kernel->varies[place]) && lanes_are_a_quad(kernel, &prim->out);
     kernel->out = bind_view(kernel, &prim->out, quads, ACCESS_WRITE);
     if (!prim_has_faults(prim))
         return;
@@ -136,8 +141,9 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     dispatch->uniform_count = (int)round_up(kernel.uniform_count, 4);
     dispatch->uniforms =
         lower_keep(lowering, kernel.uniforms, (size_t)dispatch->uniform_count, sizeof(int32_t));
-    dispatch->groups = divide_up(kernel.items, kernel.group_size);
-    dispatch->group_work = kernel.item_work * kernel.group_size;
+    int64_t group_items = (int64_t)kernel.group_size * kernel.turns;
+    dispatch->groups = divide_up(kernel.items, group_items);
+    dispatch->group_work = kernel.item_work * group_items;
     dispatch->nodes = name_nodes(lowering, prim);
     measure(prim, dispatch);
     return dispatch;
@@ -168,6 +174,7 @@ static void add_dispatch(struct planner *planner, const struct prim *prim)
         add_to_weight(planner->plan, &planner->plan->regions[usage->region], dispatch);
         return;
     }
+    planner->plan->scatters |= prim->roots[ROOT_PLACE] != NO_EXPR;
     *planner->last_link = dispatch;
     planner->last_link = &dispatch->next;
 }

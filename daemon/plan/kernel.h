@@ -16,7 +16,8 @@ enum {
 /* How a kernel gets at a view. */
 struct operand {
     int binding;
-    bool quads;     /* Four lanes in one aligned access. */
+    bool quads;     /* Four lanes in one aligned access, */
+    bool backward;  /* which holds the last lane first. */
     int64_t offset; /* From the binding's start. */
     int64_t request_stride;
 };
@@ -26,7 +27,8 @@ struct kernel {
     const struct prim *prim;
     const char *name; /* Of its file in shaders/, less ".comp". */
     int group_size;
-    int64_t items;     /* Invocations for one request. */
+    int turns;         /* Items that one invocation takes. */
+    int64_t items;     /* For one request. */
     int64_t item_work; /* As in struct dispatch. */
 
     int lane_dim;           /* Along which each step takes four elements, or NO_DIM. */
@@ -45,6 +47,14 @@ static inline int step_along(const struct kernel *kernel, int dim)
     if (dim == kernel->strip_dim)
         return STRIP;
     return dim == kernel->lane_dim ? LANES : 1;
+}
+
+/* Whether finish() gives four results, as it does unless the lanes are folded into one. */
+static inline bool results_have_lanes(const struct kernel *kernel)
+{
+    const struct prim *prim = kernel->prim;
+    return kernel->lane_dim != NO_DIM &&
+           (prim->kind != PRIM_REDUCE || prim->dims[kernel->lane_dim].role != ROLE_SERIAL);
 }
 
 /* variant.c: chooses the kernel, its lanes and its tile, and defines what its file asks for. */

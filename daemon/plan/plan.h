@@ -93,6 +93,7 @@ struct plan {
     int region_count, result_count, carried_count, fault_count;
     struct region *regions;
     size_t request_bytes; /* Of device memory for each request, weights aside. */
+    bool scatters;        /* Where it writes depends on its data. */
     int status;           /* A region, if there are faults. */
     struct fault *faults;
 

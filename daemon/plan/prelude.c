@@ -146,7 +146,7 @@ static void write_load(struct kernel *kernel, int number)
         WRITE(kernel, "EACH_LANE(uvec4, B%d, p%d)", slot, number);
     else
         WRITE(kernel, "B%d(p%d%s)", slot, number, operand->quads ? " >> 2" : "");
-    WRITE(kernel, ");\n");
+    WRITE(kernel, ")%s;\n", operand->backward ? ".wzyx" : "");
 }
 
 /* Whether the 32-bit result must be brought back into a narrower dtype. */
@@ -240,33 +240,44 @@ static void write_factor(struct kernel *kernel, enum root root, const char *name
           type_name(expr->dtype, false), kernel->operands[number].binding);
 }
 
-/* Last lane first, so that a lane past the end is overwritten by the one that it repeats. */
+/* Begins the store at the address `to`. A scatter moves it by one lane's place, or drops it. */
+static void write_target(struct kernel *kernel, const char *to, int lane)
+{
+    int place = kernel->prim->roots[ROOT_PLACE];
+    struct glsl index = place == NO_EXPR ? (struct glsl){""} : lane_of(kernel, place, lane);
+    if (place != NO_EXPR)
+        WRITE(kernel, "    if (uint(%s) < uint(span))\n    ", index.text);
+    WRITE(kernel, "    B%d((%s", kernel->out.binding, to);
+    if (place != NO_EXPR)
+        WRITE(kernel, " + %s * pitch", index.text);
+    WRITE(kernel, ")%s)", kernel->out.quads ? " >> 2" : "");
+}
+
 static void write_stores(struct kernel *kernel, bool lanes)
 {
     const struct prim *prim = kernel->prim;
-    int place = prim->roots[ROOT_PLACE];
-    struct glsl span = {""}, step = {""};
-    if (place != NO_EXPR) {
-        span = uniform(kernel, prim->out.span);
-        step = uniform(kernel, prim->out.step);
+    int result = prim->roots[ROOT_RESULT];
+    if (prim->roots[ROOT_PLACE] != NO_EXPR) {
+        WRITE(kernel, "    int span = %s", uniform(kernel, prim->out.span).text);
+        WRITE(kernel, ", pitch = %s;\n", uniform(kernel, prim->out.step).text);
     }
+    if (kernel->out.quads) {
+        write_target(kernel, "to", 0);
+        WRITE(kernel, " = uvec4(bits_of(t%d))%s;\n", result, kernel->out.backward ? ".wzyx" : "");
+        return;
+    }
+    /* Last lane first, so that a lane past the end is overwritten by the one that it repeats. */
     for (int lane = lanes ? LANES - 1 : 0; lane >= 0; lane--) {
-        const char *to = lanes ? (const char *[]){"to.x", "to.y", "to.z", "to.w"}[lane] : "to";
-        if (place == NO_EXPR) {
-            WRITE(kernel, "    B%d(%s)", kernel->out.binding, to);
-        } else {
-            struct glsl index = lane_of(kernel, place, lane);
-            WRITE(kernel, "    if (uint(%s) < uint(%s))\n        B%d(%s + %s * %s)", index.text,
-                  span.text, kernel->out.binding, to, index.text, step.text);
-        }
-        WRITE(kernel, " = bits_of(%s);\n", lane_of(kernel, prim->roots[ROOT_RESULT], lane).text);
+        write_target(kernel, lanes ? (const char *[]){"to.x", "to.y", "to.z", "to.w"}[lane] : "to",
+                     lane);
+        WRITE(kernel, " = bits_of(%s);\n", lane_of(kernel, result, lane).text);
     }
 }
 
 static void write_finish(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
-    bool lanes = kernel->lane_dim != NO_DIM && prim->dims[kernel->lane_dim].role != ROLE_SERIAL;
+    bool lanes = results_have_lanes(kernel);
     if (prim->kind == PRIM_MAP)
         WRITE(kernel, "void finish()\n{\n");
     else
@@ -276,11 +287,7 @@ static void write_finish(struct kernel *kernel)
     WRITE(kernel, "    %s to = ", lanes ? "ivec4" : "int");
     write_address(kernel, &prim->out, &kernel->out, lanes);
     WRITE(kernel, ";\n");
-    if (kernel->out.quads)
-        WRITE(kernel, "    B%d(to >> 2) = uvec4(bits_of(t%d));\n", kernel->out.binding,
-              prim->roots[ROOT_RESULT]);
-    else
-        write_stores(kernel, lanes);
+    write_stores(kernel, lanes);
     WRITE(kernel, "}\n");
 }
 

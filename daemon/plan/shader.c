@@ -89,10 +89,20 @@ static struct shader *assemble(struct kernel *kernel, struct hash hash)
     return shader;
 }
 
+static void write_uniform_reads(struct kernel *kernel)
+{
+    int quads = (kernel->uniform_count + 3) / 4;
+    WRITE_HEAD(kernel, "#define UNIFORM_QUADS %d\n", quads);
+    WRITE(kernel, "void read_uniforms()\n{\n");
+    for (int i = 0; i < quads; i++)
+        WRITE(kernel, "    u[%d] = given[%d];\n", i, i);
+    WRITE(kernel, "}\n");
+}
+
 const struct shader *finish_shader(struct kernel *kernel)
 {
     struct planner *planner = kernel->planner;
-    WRITE_HEAD(kernel, "#define UNIFORM_QUADS %d\n", (kernel->uniform_count + 3) / 4);
+    write_uniform_reads(kernel);
     struct hash hash = hash_bytes(planner->head.bytes, (size_t)planner->head.length);
     hash_add(&hash, planner->body.bytes, (size_t)planner->body.length);
     hash_add_string(&hash, kernel->name);

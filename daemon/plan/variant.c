@@ -2,6 +2,8 @@
  * Chooses how a kernel shares out its work. The choice rests on one request's shapes alone, so a
  * result is the same to the bit in any batch.
  */
+#include <stdlib.h>
+
 #include "base/size.h"
 #include "lower/element.h"
 #include "plan/kernel.h"
@@ -13,6 +15,11 @@ enum {
     LARGEST_TEAM = 32,
     FEW_ITEMS = 4096, /* Fewer invocations leave most of a GPU idle. */
     SHORTEST_STAGED_LINE = 16,
+    SOFTWARE_MAP_GROUP = 8,
+    MOST_TURNS = 128,
+    FEWEST_MAP_GROUPS = 32, /* Turns must leave enough groups for every core. */
+    IN_STEP_GROUP = 128,
+    PAGE_ELEMENTS = 1024,
 };
 
 static void define_uniform(struct kernel *kernel, const char *name, int64_t value)
@@ -40,6 +47,19 @@ static int64_t outer_items(const struct kernel *kernel)
     return count;
 }
 
+/* Starting an invocation costs llvmpipe as much as an item does, so there each takes many. */
+static void choose_turns(struct kernel *kernel)
+{
+    if (!kernel->planner->limits->software) {
+        WRITE_HEAD(kernel, "#define TURNS 1\n");
+        return;
+    }
+    kernel->group_size = SOFTWARE_MAP_GROUP;
+    int64_t spare = kernel->items / kernel->group_size / FEWEST_MAP_GROUPS;
+    kernel->turns = (int)MIN(spare + 1, MOST_TURNS);
+    define_uniform(kernel, "TURNS", kernel->turns);
+}
+
 static void choose_map(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
@@ -48,6 +68,7 @@ static void choose_map(struct kernel *kernel)
     kernel->group_size = kernel->planner->limits->group_size;
     kernel->items = outer_items(kernel);
     kernel->item_work = element_work(prim, ROOT_RESULT) * prim_size(prim) / kernel->items;
+    choose_turns(kernel);
 }
 
 /* Whether a root reads memory along a dimension with this stride, or with any if it is 0. */
@@ -148,16 +169,35 @@ static void choose_reduce(struct kernel *kernel)
     define_uniform(kernel, "TEAM_BITS", __builtin_ctz((unsigned)team));
 }
 
+/*
+ * llvmpipe runs a few invocations to their end before it starts the next, which on lines that cross
+ * a page at each step defeats the processor's caches. Large groups need to be enough for all cores.
+ */
+static bool gains_from_keeping_in_step(const struct kernel *kernel, int inner)
+{
+    const struct device_limits *limits = kernel->planner->limits;
+    return limits->cores > 0 && kernel->items >= (int64_t)limits->cores * IN_STEP_GROUP &&
+           inner != NO_DIM && llabs(kernel->prim->out.strides[inner]) >= PAGE_ELEMENTS / 2;
+}
+
 static void choose_scan(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
+    int inner = prim_last_dim(prim, ROLE_SERIAL);
     bool keyed = prim->roots[ROOT_KEY] != NO_EXPR;
-    bool staged = folds_together(kernel, CHOICE_SCAN) && !keyed && kernel->lane_dim == NO_DIM &&
-                  lines_lie_along_memory(prim) &&
-                  prim_extent(prim, ROLE_SERIAL) >= SHORTEST_STAGED_LINE;
+    bool along_memory = !keyed && kernel->lane_dim == NO_DIM && lines_lie_along_memory(prim);
+    bool staged = along_memory && folds_together(kernel, CHOICE_SCAN) &&
+                  extent_of(prim, inner) >= SHORTEST_STAGED_LINE;
+    bool along_run = along_memory && !staged && extent_of(prim, inner) % LANES == 0;
+    if (along_run)
+        kernel->lane_dim = inner;
     kernel->name = staged ? "scan_shared" : "scan";
     kernel->items = outer_items(kernel);
+    bool in_step = !staged && gains_from_keeping_in_step(kernel, inner);
+    if (in_step)
+        kernel->group_size = IN_STEP_GROUP;
     WRITE_HEAD(kernel, "#define EXCLUSIVE %d\n#define KEYED %d\n", prim->exclusive, keyed);
+    WRITE_HEAD(kernel, "#define LANES_ALONG_RUN %d\n#define IN_STEP %d\n", along_run, in_step);
 }
 
 static void choose_fold(struct kernel *kernel)
@@ -166,11 +206,11 @@ static void choose_fold(struct kernel *kernel)
     int outer = prim_last_dim(prim, ROLE_OUTER);
     if (suits_lanes(prim, outer))
         kernel->lane_dim = outer;
+    kernel->group_size = kernel->planner->limits->software ? 32 : 64;
     if (prim->kind == PRIM_REDUCE)
         choose_reduce(kernel);
     else
         choose_scan(kernel);
-    kernel->group_size = kernel->planner->limits->software ? 32 : 64;
     kernel->item_work = element_work(prim, ROOT_TERM) * prim_size(prim) / kernel->items;
     define_runs(kernel);
     define_uniform(
@@ -242,6 +282,7 @@ static void choose_matmul(struct kernel *kernel)
 void choose_variant(struct kernel *kernel)
 {
     kernel->lane_dim = kernel->strip_dim = NO_DIM;
+    kernel->turns = 1;
     if (kernel->prim->kind == PRIM_MAP)
         choose_map(kernel);
     else if (kernel->prim->kind == PRIM_MATMUL)

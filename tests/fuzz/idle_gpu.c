@@ -47,6 +47,12 @@ bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct 
     return true;
 }
 
+struct buffer buffer_wrap(const void *memory, size_t bytes)
+{
+    (void)memory, (void)bytes;
+    abort(); /* Its limits do not offer this. */
+}
+
 void buffer_destroy(struct buffer *buffer)
 {
     free(buffers[buffer->name].bytes);

@@ -12,6 +12,7 @@ const struct device_limits *test_limits(enum test_device device)
     limits[DEVICE_LLVMPIPE] = limits[DEVICE_HARDWARE];
     limits[DEVICE_LLVMPIPE].bindings = MAX_BINDINGS;
     limits[DEVICE_LLVMPIPE].software = limits[DEVICE_LLVMPIPE].texture_buffers = true;
+    limits[DEVICE_LLVMPIPE].cores = 2;
     limits[DEVICE_LLVMPIPE].variants = SOFTWARE_VARIANTS;
     return &limits[device];
 }

@@ -1,0 +1,73 @@
+/*
+ * Where the device computes in the host's memory, a lone request's large tensors need no copying:
+ * kernels read its inputs and write its outputs where they lie.
+ *
+ * A client can change shared memory meanwhile. That spoils only its own results, since addresses
+ * are clamped, unless it makes a scatter skip elements and so show what scratch memory held before.
+ * Plans that scatter therefore work on copies.
+ */
+#include <stdlib.h>
+
+#include "engine/internal.h"
+
+#define SMALLEST_IN_PLACE (64 * KIB) /* Less is sooner copied than wrapped. */
+
+static void wrap(struct batch *batch, int id, const struct tensor *tensor)
+{
+    const struct region *region = &batch->plan->regions[id];
+    /* A region is padded to the alignment, which from an aligned start never leaves the page. */
+    if (!tensor->data || (uintptr_t)tensor->data % batch->engine->limits->alignment != 0 ||
+        region->bytes < SMALLEST_IN_PLACE || dtype_size(tensor->dtype) != sizeof(uint32_t) ||
+        shape_count(&tensor->shape) != region->count)
+        return;
+    if (!batch->wrapped)
+        batch->wrapped = calloc((size_t)batch->plan->region_count, sizeof *batch->wrapped);
+    if (batch->wrapped && !batch->wrapped[id].name)
+        batch->wrapped[id] = buffer_wrap(tensor->data, region->bytes);
+}
+
+static void wrap_inputs(struct batch *batch)
+{
+    for (int id = 0; id < batch->plan->region_count; id++) {
+        const struct region *region = &batch->plan->regions[id];
+        if (region->kind != REGION_PORT)
+            continue;
+        const struct task_tensor *input = &batch->tasks[0]->ports[region->port].held;
+        if (!input->resident)
+            wrap(batch, id, &input->tensor);
+    }
+}
+
+static void wrap_outputs(struct batch *batch)
+{
+    struct task *task = batch->tasks[0];
+    for (int i = 0; i < task->output_count; i++) {
+        const struct export *export = &batch->plan->results[i];
+        if (task->wanted[i].keep)
+            continue;
+        task_output_memory(task, i, &export->tensor);
+        if (export->region != NO_REGION &&
+            batch->plan->regions[export->region].kind == REGION_TEMPORARY)
+            wrap(batch, export->region, &task->outputs[i].tensor);
+    }
+}
+
+void batch_wrap(struct batch *batch)
+{
+    if (!batch->engine->limits->host_memory || batch->count > 1 || batch->plan->scatters)
+        return;
+    wrap_inputs(batch);
+    if (!batch->plan->checkpoint)
+        wrap_outputs(batch);
+}
+
+void batch_unwrap(struct batch *batch)
+{
+    if (!batch->wrapped)
+        return;
+    gpu_finish();
+    for (int id = 0; id < batch->plan->region_count; id++)
+        if (batch->wrapped[id].name)
+            buffer_destroy(&batch->wrapped[id]);
+    free(batch->wrapped);
+}
