@@ -5,20 +5,9 @@
 // DOWN by ACROSS of them cover a block of the result. The depth is RUNS runs, each contiguous in
 // the left operand; the right one is packed in panels of columns.
 
-// Written out, because an array that a loop indexes does not stay in registers.
-#define FOUR_ROWS(F, r) F(r) F(r + 1) F(r + 2) F(r + 3)
-#if TILE_ROWS == 16
-#define LATER_ROWS(F) FOUR_ROWS(F, 4) FOUR_ROWS(F, 8) FOUR_ROWS(F, 12)
-#elif TILE_ROWS == 8
-#define LATER_ROWS(F) FOUR_ROWS(F, 4)
-#else
-#define LATER_ROWS(F)
-#endif
-#if TILE_ROWS == 1
-#define EACH_ROW(F) F(0)
-#else
-#define EACH_ROW(F) FOUR_ROWS(F, 0) LATER_ROWS(F)
-#endif
+// These and the planner's EACH_ROW and LATER_ROWS, which skips four, are written out because an
+// array that a loop indexes does not stay in registers.
+#define EACH_STEP(F) F(0) F(1) F(2) F(3)
 #if TILE_QUADS == 4
 #define EACH_QUAD(F, r) F(r, 0) F(r, 1) F(r, 2) F(r, 3)
 #elif TILE_QUADS == 2
@@ -42,16 +31,18 @@ VALUE sums[TILE_ROWS][TILE_QUADS];
     EACH_QUAD(ADD_TO_QUAD, r)
 #define ADD_FOUR_STEPS \
     VALUE a, b[4][TILE_QUADS]; \
-    FOUR_ROWS(LOAD_STEP, 0) \
+    EACH_STEP(LOAD_STEP) \
     EACH_ROW(ADD_TO_ROW)
 
 // Picks the item's matrix, clears the sums, and gives the first row and column of its block.
+// Blocks come row by row within each of STRIPES stripes of columns.
 void start_block(int item, out int row, out int column)
 {
-    int block = item / (DOWN * ACROSS * DEEP), band = block / COLUMN_BLOCKS;
-    int matrix = band / ROW_BLOCKS;
-    row = (band - matrix * ROW_BLOCKS) * DOWN * TILE_ROWS;
-    column = (block - band * COLUMN_BLOCKS) * ACROSS * TILE_QUADS * 4;
+    int block = item / (DOWN * ACROSS * DEEP), band = block / STRIPE_BLOCKS;
+    int stripe = band / ROW_BLOCKS, matrix = stripe / STRIPES;
+    int across = (stripe - matrix * STRIPES - band) * STRIPE_BLOCKS + block;
+    row = (band - stripe * ROW_BLOCKS) * DOWN * TILE_ROWS;
+    column = across * ACROSS * TILE_QUADS * 4;
     locate_outer(matrix);
     EACH_ROW(CLEAR_ROW)
 }

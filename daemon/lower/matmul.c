@@ -34,12 +34,34 @@ static struct value *in_panels(struct value *right, int64_t depth, int64_t panel
     return value_in_quads(v_contiguous(v_move_axis(right, 2, 1)));
 }
 
-/* With wide register tiles each invocation streams its own panel. Else neighbours share one. */
-static void choose_panels(struct prim *prim, int64_t columns)
+/* The widest that whole tiles fill with none left over, so that weights take no more memory. */
+static int64_t even_panel(int64_t columns, int64_t tile)
 {
-    bool own_panel = prim->tiling == TILING_REGISTERS_WIDE;
-    prim->tile_columns = own_panel && columns > 8 ? 16 : 8;
-    prim->panel = own_panel ? prim->tile_columns : MIN(WIDEST_PANEL, round_up(columns, 8));
+    int64_t panel = WIDEST_PANEL;
+    while (round_up(columns, tile) % panel != 0)
+        panel -= tile;
+    return panel;
+}
+
+/*
+ * A tile loads as much for its columns as for WIDE_TILE_OVERHEAD more rows, so tall ones are best
+ * unless much of the last is wasted. Each height is another program, so matmuls, whose rows change
+ * with each text, have few. 13 suits the 7 × 7 maps that most networks for pictures end in.
+ */
+static int wide_tile_rows(int64_t rows, enum choice choice)
+{
+    if (choice == CHOICE_CONVOLUTION && rows > 48 && rows <= 52)
+        return 13;
+    return rows < 64 ? 8 : 16;
+}
+
+static void choose_tile(struct prim *prim, enum choice choice, int64_t columns)
+{
+    bool wide = prim->tiling == TILING_REGISTERS_WIDE;
+    prim->tile_rows = wide ? wide_tile_rows(prim_extent(prim, ROLE_ROW), choice) : 4;
+    prim->tile_columns = wide && columns > 8 ? 16 : 8;
+    prim->panel = wide ? even_panel(columns, prim->tile_columns)
+                       : MIN(WIDEST_PANEL / 2, round_up(columns, 8));
 }
 
 void contract(struct prim *prim, enum choice choice, const struct value *left, struct value *right)
@@ -47,7 +69,7 @@ void contract(struct prim *prim, enum choice choice, const struct value *left, s
     struct lowering *lowering = left->lowering;
     int64_t depth = prim_extent(prim, ROLE_SERIAL);
     prim->tiling = lowering->limits->variants.of[choice];
-    choose_panels(prim, right->shape.dims[2]);
+    choose_tile(prim, choice, right->shape.dims[2]);
     struct value packed = *in_panels(right, depth, prim->panel);
 
     /* The column's stride is right at the start of each panel, which is where kernels use it. */

@@ -12,7 +12,7 @@
 enum {
     MAX_DIMS = 12, /* Of a loop nest, which may have more than a tensor. */
     NO_EXPR = -1,
-    WIDEST_PANEL = 64,
+    WIDEST_PANEL = 128,
 };
 
 enum source {
@@ -98,7 +98,8 @@ struct prim {
     enum dtype fold_dtype;
     int fold_fault;
     bool exclusive;              /* A scan that leaves out the element itself. */
-    enum tiling tiling;          /* These three are a matmul's. */
+    enum tiling tiling;          /* These four are a matmul's. */
+    int tile_rows;               /* Of a tile in registers. */
     int64_t tile_columns, panel; /* A panel holds whole tiles. */
 
     const struct node *node;

@@ -227,14 +227,29 @@ struct tiles {
     int deep;         /* times those that split its depth. */
 };
 
-/* Taller tiles load less for each product, but waste more past the last row. */
 static struct tiles register_tiles(const struct prim *prim, int64_t rows)
 {
-    bool wide = prim->tiling == TILING_REGISTERS_WIDE;
-    int tile_rows = !wide ? 4 : rows < 64 ? 8 : 16;
-    return (struct tiles){
-        "matmul", wide ? 16 : 64, rows == 1 ? 1 : tile_rows, (int)prim->tile_columns / LANES, 1, 1,
-        1};
+    int group_size = prim->tiling == TILING_REGISTERS_WIDE ? 16 : 64;
+    int tile_rows = rows == 1 ? 1 : prim->tile_rows, quads = (int)prim->tile_columns / LANES;
+    return (struct tiles){"matmul", group_size, tile_rows, quads, 1, 1, 1};
+}
+
+/* Defines a macro that applies another to each row of a tile from `first` on. */
+static void define_rows(struct kernel *kernel, const char *name, int first, int rows)
+{
+    WRITE_HEAD(kernel, "#define %s(F)", name);
+    for (int row = first; row < rows; row++)
+        WRITE_HEAD(kernel, " F(%d)", row);
+    WRITE_HEAD(kernel, "\n");
+}
+
+/* llvmpipe goes through items in order, and so can keep a panel of a large right side in cache. */
+static int64_t blocks_in_stripe(const struct prim *prim, int64_t column_blocks)
+{
+    int64_t in_panel = prim->panel / prim->tile_columns;
+    bool by_panel = prim->tiling == TILING_REGISTERS_WIDE && column_blocks % in_panel == 0 &&
+                    in_panel > 4 && prim_extent(prim, ROLE_COLUMN) > prim_extent(prim, ROLE_ROW);
+    return by_panel ? in_panel : column_blocks;
 }
 
 static struct tiles choose_tiles(const struct prim *prim)
@@ -269,13 +284,17 @@ static void choose_matmul(struct kernel *kernel)
                                         tiles.rows * element_work(prim, ROOT_RESULT));
     define_runs(kernel);
     WRITE_HEAD(kernel, "#define TILE_ROWS %d\n#define TILE_QUADS %d\n", tiles.rows, tiles.quads);
+    define_rows(kernel, "EACH_ROW", 0, tiles.rows);
+    define_rows(kernel, "LATER_ROWS", 4, tiles.rows);
     WRITE_HEAD(kernel, "#define DOWN %d\n#define ACROSS %d\n#define DEEP %d\n", tiles.down,
                tiles.across, tiles.deep);
     WRITE_HEAD(kernel, "#define COLUMN at%d\n", kernel->lane_dim);
     define_uniform(kernel, "ROWS", rows);
     define_uniform(kernel, "COLUMNS", columns);
     define_uniform(kernel, "ROW_BLOCKS", row_blocks);
-    define_uniform(kernel, "COLUMN_BLOCKS", column_blocks);
+    int64_t stripe_blocks = blocks_in_stripe(prim, column_blocks);
+    define_uniform(kernel, "STRIPE_BLOCKS", stripe_blocks);
+    define_uniform(kernel, "STRIPES", column_blocks / stripe_blocks);
     define_uniform(kernel, "PANEL", prim->panel);
 }
 
