@@ -6,6 +6,7 @@
 #include "base/size.h"
 
 #define MOST_SPARE_BYTES (256 * MIB)
+#define WORTH_HUGE_PAGES (16 * MIB) /* Faulting in small ones takes longer than the reading. */
 
 bool buffer_grow(struct buffer *buffer, size_t capacity)
 {
@@ -16,6 +17,8 @@ bool buffer_grow(struct buffer *buffer, size_t capacity)
                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bytes == MAP_FAILED)
         return false;
+    if (capacity >= WORTH_HUGE_PAGES)
+        madvise(bytes, capacity, MADV_HUGEPAGE);
     *buffer = (struct buffer){bytes, capacity};
     return true;
 }

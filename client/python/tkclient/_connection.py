@@ -22,6 +22,7 @@ Map = dict[str, Any]
 T = TypeVar("T")
 
 _REQUEST = 0
+_BIN32 = 0xC6  # MessagePack's tag for bytes with a four-byte length
 _READ_BYTES = 1 << 18
 
 
@@ -177,7 +178,7 @@ class Connection:
         if self._socket.fileno() < 0:
             raise UnsentError("unavailable", self._ending)
         request = next(self._ids) % 2**32
-        message = _pack([_REQUEST, request, method, [arguments]])
+        message, *rest = _pack_request(request, method, arguments)
         pending = self._waiting[request] = Pending(self, request, decode)
         rights = []
         if descriptor is not None:
@@ -187,6 +188,8 @@ class Connection:
             sent = self._socket.sendmsg([message], rights, socket.MSG_NOSIGNAL)
             if sent < len(message):
                 self._socket.sendall(message[sent:], socket.MSG_NOSIGNAL)
+            for part in rest:
+                self._socket.sendall(part, socket.MSG_NOSIGNAL)
         except (BrokenPipeError, ConnectionResetError):
             if not sent:
                 self._turned_away = True
@@ -242,6 +245,16 @@ def _pack(message: list[Any]) -> memoryview:
     except (TypeError, ValueError, OverflowError) as error:
         raise Error("invalid_argument", f"cannot send the request: {error}") from None
     return memoryview(packer.getbuffer())
+
+
+def _pack_request(request: int, method: str, arguments: Map) -> list[memoryview | bytes]:
+    """The message in parts. A model's bytes are one of their own, which saves copying them."""
+    model = arguments.get("data")
+    if not isinstance(model, bytes) or len(model) >= 2**32:
+        return [_pack([_REQUEST, request, method, [arguments]])]
+    others = {key: value for key, value in arguments.items() if key != "data"}
+    ending_in_nil = _pack([_REQUEST, request, method, [others | {"data": None}]])
+    return [ending_in_nil[:-1], struct.pack(">BI", _BIN32, len(model)), model]
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
