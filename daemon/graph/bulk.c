@@ -12,20 +12,31 @@
 
 struct bulk_item {
     struct tensor *tensor;
+    bool borrowed;
     size_t offset;
     struct bulk_item *next;
 };
 
-void *bulk_alloc(struct bulk *bulk, struct tensor *tensor)
+static bool add_item(struct bulk *bulk, struct tensor *tensor, bool borrowed)
 {
     struct bulk_item *item = ARENA_NEW(&bulk->arena, struct bulk_item, 1);
-    void *data = item ? arena_alloc(&bulk->arena, tensor_bytes(tensor), 1) : NULL;
-    if (!data)
-        return NULL;
-    *item = (struct bulk_item){tensor, bulk->bytes, bulk->items};
+    if (!item)
+        return false;
+    *item = (struct bulk_item){tensor, borrowed, bulk->bytes, bulk->items};
     bulk->items = item;
     bulk->bytes += (size_t)round_up((int64_t)tensor_bytes(tensor), sizeof(max_align_t));
-    return data;
+    return true;
+}
+
+void *bulk_alloc(struct bulk *bulk, struct tensor *tensor)
+{
+    void *data = arena_alloc(&bulk->arena, tensor_bytes(tensor), 1);
+    return data && add_item(bulk, tensor, false) ? data : NULL;
+}
+
+bool bulk_borrow(struct bulk *bulk, struct tensor *tensor)
+{
+    return add_item(bulk, tensor, true);
 }
 
 static bool write_items(int fd, const struct bulk_item *item)
@@ -42,21 +53,38 @@ static bool write_items(int fd, const struct bulk_item *item)
     return true;
 }
 
-void bulk_put_away(struct bulk *bulk)
+static bool move_to_file(struct bulk *bulk)
 {
     int fd = bulk->bytes < WORTH_A_FILE ? -1 : open(FOLDER, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0)
-        return;
+        return false;
     char *mapped = write_items(fd, bulk->items)
                        ? mmap(NULL, bulk->bytes, PROT_READ, MAP_SHARED, fd, 0)
                        : MAP_FAILED;
     close(fd);
     if (mapped == MAP_FAILED)
-        return;
+        return false;
     for (const struct bulk_item *item = bulk->items; item; item = item->next)
         item->tensor->data = mapped + item->offset;
     arena_free(&bulk->arena);
     *bulk = (struct bulk){.bytes = bulk->bytes, .mapped = mapped};
+    return true;
+}
+
+static bool copy_borrowed(struct bulk *bulk)
+{
+    for (const struct bulk_item *item = bulk->items; item; item = item->next) {
+        struct tensor *tensor = item->tensor;
+        if (item->borrowed &&
+            !(tensor->data = arena_copy(&bulk->arena, tensor->data, tensor_bytes(tensor), 1)))
+            return false;
+    }
+    return true;
+}
+
+bool bulk_put_away(struct bulk *bulk)
+{
+    return move_to_file(bulk) || copy_borrowed(bulk);
 }
 
 void bulk_cool(const struct bulk *bulk)

@@ -22,9 +22,10 @@ struct bulk {
 
 /* Zeroed data for a tensor that stays where it is, since bulk_put_away() moves its `data`. */
 void *bulk_alloc(struct bulk *bulk, struct tensor *tensor);
-/* Before any other thread sees the tensors. They stay in memory if they are few or the disk full.
- */
-void bulk_put_away(struct bulk *bulk);
+/* The same for a tensor whose `data` lasts until then. False if memory runs out. */
+bool bulk_borrow(struct bulk *bulk, struct tensor *tensor);
+/* Ends the loading. The tensors stay in memory if they are few, or the disk is full. */
+bool bulk_put_away(struct bulk *bulk);
 /* Lets go of the pages that have been read. For any thread, at any time. */
 void bulk_cool(const struct bulk *bulk);
 void bulk_free(struct bulk *bulk);

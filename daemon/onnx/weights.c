@@ -61,21 +61,29 @@ static bool read_shape(const int64_t *dims, size_t rank, struct shape *shape, st
     return shape_check(shape, error);
 }
 
+static bool count_weight(struct loader *loader, const struct tensor *tensor)
+{
+    loader->weight_bytes += tensor_bytes(tensor);
+    return loader->weight_bytes <= loader->source->weight_limit ||
+           error_set(loader->error, STATUS_TOO_LARGE,
+                     "with %s %s the weights are past this model's limit of %zu bytes",
+                     dtype_name(tensor->dtype), shape_text(&tensor->shape).text,
+                     loader->source->weight_limit);
+}
+
+static bool is_bulky(const struct loader *loader, const struct arena *arena,
+                     const struct tensor *tensor)
+{
+    return arena == &loader->graph->arena && tensor_bytes(tensor) >= SMALLEST_BULK_TENSOR;
+}
+
 /* Gives a tensor zeroed data, and returns it. */
 static uint8_t *allocate_data(struct loader *loader, struct arena *arena, struct tensor *tensor)
 {
-    loader->weight_bytes += tensor_bytes(tensor);
-    if (loader->weight_bytes > loader->source->weight_limit) {
-        error_set(loader->error, STATUS_TOO_LARGE,
-                  "with %s %s the weights are past this model's limit of %zu bytes",
-                  dtype_name(tensor->dtype), shape_text(&tensor->shape).text,
-                  loader->source->weight_limit);
+    if (!count_weight(loader, tensor))
         return NULL;
-    }
-    struct graph *graph = loader->graph;
-    uint8_t *data = arena == &graph->arena && tensor_bytes(tensor) >= SMALLEST_BULK_TENSOR
-                        ? bulk_alloc(&graph->bulk, tensor)
-                        : arena_alloc(arena, tensor_bytes(tensor), 1);
+    uint8_t *data = is_bulky(loader, arena, tensor) ? bulk_alloc(&loader->graph->bulk, tensor)
+                                                    : arena_alloc(arena, tensor_bytes(tensor), 1);
     if (!data)
         error_no_memory(loader->error);
     tensor->data = data;
@@ -94,12 +102,17 @@ static bool read_raw(struct loader *loader, const Onnx__Tensor *proto, struct ar
                      struct tensor *tensor)
 {
     struct raw_data raw = decoded_raw_data(&loader->decoded, proto);
-    uint8_t *data;
-    if (!check_amount(loader, tensor, raw.size, tensor_bytes(tensor), "bytes") ||
-        !(data = allocate_data(loader, arena, tensor)))
+    if (!check_amount(loader, tensor, raw.size, tensor_bytes(tensor), "bytes"))
         return false;
-    memcpy(data, raw.bytes, raw.size);
-    return true;
+    if (is_bulky(loader, arena, tensor) && tensor->dtype != DTYPE_BOOL) { /* Those get rewritten. */
+        tensor->data = raw.bytes;
+        return count_weight(loader, tensor) &&
+               (bulk_borrow(&loader->graph->bulk, tensor) || error_no_memory(loader->error));
+    }
+    uint8_t *data = allocate_data(loader, arena, tensor);
+    if (data)
+        memcpy(data, raw.bytes, raw.size);
+    return data;
 }
 
 struct list {

@@ -14,8 +14,6 @@ static void on_worker(uv_work_t *work)
         parse->graph = graph;
     else
         graph_release(graph);
-    if (parse->graph && !parse->any_ops) /* One that is only described is dropped at once. */
-        bulk_put_away(&parse->graph->bulk);
 }
 
 static void on_parsed(uv_work_t *work, int status)
