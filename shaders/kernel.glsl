@@ -46,6 +46,11 @@ int start()
     return first_group * GROUP_SIZE + int(gl_GlobalInvocationID.x);
 }
 
+// Runs what follows for each of this invocation's items. A group has TURNS for each invocation.
+#define FOR_EACH_ITEM(item) \
+    for (int item = (start() - IN_GROUP) * TURNS + IN_GROUP, \
+             end = min(item + TURNS * GROUP_SIZE, ITEMS); item < end; item += GROUP_SIZE)
+
 // Waits until the whole group is here, and has its writes to shared memory seen.
 void meet()
 {

@@ -1,5 +1,5 @@
 // Folds terms over the serial dimensions, which are walked as RUNS runs along the last of them.
-// An invocation gives one result, or four neighbouring ones. With LANES_ALONG_RUN it instead takes
+// An item is one result, or four neighbouring ones. With LANES_ALONG_RUN an invocation instead takes
 // four terms of its one result at a time.
 //
 // With ALONG_STRIP it does so at four positions of another dimension, whose small windows share
@@ -63,15 +63,14 @@ void main()
 
 void main()
 {
-    int item = start();
-    if (item >= ITEMS)
-        return;
-    locate_outer(item);
+    FOR_EACH_ITEM(item) {
+        locate_outer(item);
 #ifdef ALONG_STRIP
-    int first = min(ALONG_STRIP, LAST_STRIP);
-    STRIP_RESULT(0) STRIP_RESULT(1) STRIP_RESULT(2) STRIP_RESULT(3)
+        int first = min(ALONG_STRIP, LAST_STRIP);
+        STRIP_RESULT(0) STRIP_RESULT(1) STRIP_RESULT(2) STRIP_RESULT(3)
 #else
-    finish_lanes(fold_runs(0, 1));
+        finish_lanes(fold_runs(0, 1));
 #endif
+    }
 }
 #endif

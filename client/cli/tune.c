@@ -47,6 +47,11 @@ static const struct contest contests[] = {
      {{"Conv", {{1, 32, 82, 82}, {32, 32, 3, 3}}},
       {"Conv", {{1, 64, 56, 56}, {256, 64, 1, 1}}},
       {"Conv", {{1, 256, 16, 16}, {256, 256, 3, 3}}}}},
+    {"windows",
+     "",
+     {{"Conv", {{1, 128, 58, 58}, {128, 128, 3, 3}}},
+      {"Conv", {{4, 128, 30, 30}, {128, 128, 3, 3}}},
+      {"Conv", {{8, 256, 16, 16}, {256, 256, 3, 3}}}}},
     {"reduce",
      "reduce",
      {{"ReduceSum", {{1 << 22}}},
@@ -269,7 +274,7 @@ const struct command tune_command = {
     .operands = "[CHOICE...]",
     .most_operands = ANY_NUMBER,
     .summary = "Time the kernel variants, and have the daemon keep the winners",
-    .details = "A CHOICE is loads, matmul, convolution, reduce or scan; by default, all are made.\n"
+    .details = "A CHOICE is loads, matmul, convolution, windows, reduce or scan; by default, all.\n"
                "Run it while the device is otherwise idle, as root or as the daemon's user.\n",
     .options = {(const struct option[]){
         {"dry-run", NULL, "only show the times; any user may"},

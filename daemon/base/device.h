@@ -11,7 +11,7 @@ struct device_limits {
     bool software;            /* llvmpipe. */
     bool texture_buffers;     /* Kernels can read through texture buffers. */
     bool host_memory;         /* They can work on the host's memory in place. */
-    int cores;                /* That llvmpipe runs on; 0 for a GPU. */
+    int cores, lanes;         /* llvmpipe's, and the invocations that each runs at once; else 0. */
     int bindings;             /* Buffers that one kernel may use. */
     int group_size;           /* Invocations in a work group of the simple kernels. */
     size_t binding_bytes;     /* The most of a buffer that one binding reaches. */

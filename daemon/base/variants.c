@@ -10,7 +10,8 @@ const char *variant_name(enum choice choice, int variant)
                                           NULL};
     static const char *const foldings[] = {"shared", "serial", NULL};
     static const char *const loads[] = {"storage", "texture", NULL};
+    static const char *const windows[] = {"direct", "winograd", NULL};
     static const char *const *const names[CHOICE_COUNT] = {tilings, tilings, foldings, foldings,
-                                                           loads};
+                                                           loads, windows};
     return names[choice][variant];
 }

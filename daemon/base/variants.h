@@ -10,6 +10,7 @@ enum choice {
     CHOICE_REDUCE,
     CHOICE_SCAN,
     CHOICE_LOADS,
+    CHOICE_WINDOWS,
     CHOICE_COUNT,
 };
 
@@ -32,13 +33,19 @@ enum loads {
     LOADS_TEXTURE,
 };
 
+/* For 3 × 3 convolutions of many channels. */
+enum windows {
+    WINDOWS_DIRECT,
+    WINDOWS_WINOGRAD,
+};
+
 /* One of the above for each choice. All zeros suits a usual GPU. */
 struct variants {
     uint8_t of[CHOICE_COUNT];
 };
 
 /* As clients know them. The variant after a choice's last is NULL. */
-#define CHOICE_NAMES "matmul", "convolution", "reduce", "scan", "loads"
+#define CHOICE_NAMES "matmul", "convolution", "reduce", "scan", "loads", "windows"
 extern const char *const choice_names[CHOICE_COUNT];
 const char *variant_name(enum choice choice, int variant);
 
@@ -46,7 +53,7 @@ const char *variant_name(enum choice choice, int variant);
  * times faster than a storage buffer. */
 #define SOFTWARE_VARIANTS                                                             \
     ((struct variants){{TILING_REGISTERS_WIDE, TILING_REGISTERS_WIDE, FOLDING_SERIAL, \
-                        FOLDING_SERIAL, LOADS_TEXTURE}})
+                        FOLDING_SERIAL, LOADS_TEXTURE, WINDOWS_WINOGRAD}})
 
 /* Small GPUs, such as Mali, keep shared memory in the same cache as any other. */
 #define SMALL_GPU_VARIANTS \

@@ -45,7 +45,7 @@ struct location batch_locate(const struct batch *batch, int id)
     if (region->kind == REGION_WEIGHT)
         return (struct location){batch->cached->weights[id]->buffer.name};
     if (batch->wrapped && batch->wrapped[id].name)
-        return (struct location){batch->wrapped[id].name};
+        return (struct location){batch->wrapped[id].name, .wrapped = true};
     if (region->kind == REGION_PORT && batch->count == 1) {
         const struct resident *resident = batch->tasks[0]->ports[region->port].held.resident;
         if (resident)

@@ -5,7 +5,8 @@ bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct 
     *buffer = (struct buffer){.bytes = bytes};
     glGenBuffers(1, &buffer->name);
     glBindBuffer(GL_COPY_WRITE_BUFFER, buffer->name);
-    glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)bytes, NULL, GL_DYNAMIC_COPY);
+    size_t slack = gpu->info.limits.texture_buffers ? STRETCH + 1 : 0;
+    glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)(bytes + slack), NULL, GL_DYNAMIC_COPY);
     if (gpu_check(gpu, error))
         return true;
     buffer_destroy(buffer);
@@ -24,7 +25,8 @@ struct buffer buffer_wrap(const void *memory, size_t bytes)
     struct buffer buffer = {.bytes = bytes};
     glGenBuffers(1, &buffer.name);
     glBindBuffer(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, buffer.name);
-    glBufferData(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, (GLsizeiptr)bytes, memory, GL_DYNAMIC_COPY);
+    glBufferData(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, (GLsizeiptr)bytes + 1, memory,
+                 GL_DYNAMIC_COPY);
     return buffer;
 }
 

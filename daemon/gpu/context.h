@@ -7,6 +7,15 @@
 
 #include "gpu/gpu.h"
 
+/*
+ * llvmpipe compiles a program again for each texture buffer whose size is, or is not, a power of
+ * two, and whose range has, or has not, a 0 as the second byte of its size. So every buffer is an
+ * odd number of bytes long, and has room for its ranges to be stretched.
+ */
+enum {
+    STRETCH = 0x100
+};
+
 struct context {
     EGLDisplay display;
     EGLContext handle;

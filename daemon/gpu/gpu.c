@@ -1,6 +1,7 @@
 /* The device's limits and health. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "gpu/context.h"
 
@@ -40,6 +41,10 @@ static void describe(struct gpu *gpu, bool baseline)
     bool software = renderer_is_software(info->renderer);
     info->limits = baseline ? BASELINE_LIMITS : query_limits(software);
     info->limits.software = software;
+    if (software) {
+        info->limits.cores = spread_workers();
+        info->limits.lanes = strstr(info->renderer, "512 bits") ? 16 : 8;
+    }
     gpu->version_line = shader_version(&info->limits, epoxy_is_desktop_gl());
 }
 
@@ -64,8 +69,6 @@ struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
         return NULL;
     }
     describe(gpu, baseline);
-    if (gpu->info.limits.software)
-        gpu->info.limits.cores = spread_workers();
     if (gpu->info.limits.texture_buffers)
         make_textures(gpu);
     if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))

@@ -35,6 +35,7 @@ struct buffer {
 struct location {
     unsigned buffer;
     size_t offset;
+    bool wrapped; /* The buffer is from buffer_wrap(). */
 };
 
 bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error);

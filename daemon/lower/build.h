@@ -64,10 +64,17 @@ struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys
  * quads along the last. `right` is [the outer dimensions, the serial ones, the column], as 3 axes.
  */
 void contract(struct prim *prim, enum choice choice, const struct value *left, struct value *right);
+/* v_matmul() with the variant of `choice`. */
+struct value *multiply_as(enum choice choice, struct value *a, struct value *b);
 /* With zeros at the end of an axis. */
 struct value *value_padded_to_multiple(struct value *x, int axis, int64_t unit);
 /* x, or a copy with zeros after its last axis, such that it can be read in aligned quads. */
 struct value *value_in_quads(struct value *x);
+
+/* v_convolve() in fewer products, for a result of `shape` (winograd.c). */
+bool suits_winograd(const struct value *weights, const struct convolution *how, struct shape shape);
+struct value *convolve_winograd(struct value *x, struct value *weights,
+                                const struct convolution *how, struct shape shape);
 
 enum {
     /* The longest sum of one matmul kernel, well within llvmpipe's 65,535 turns of loops. */

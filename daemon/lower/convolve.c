@@ -158,6 +158,8 @@ struct value *v_convolve(struct value *x, struct value *weights, const struct co
     int64_t channels = weights->shape.dims[1], taps = v_extent(weights, 2, weights->shape.rank);
     if (channels == 1 && (how->groups > 1 || 4 * taps > MAX_DEPTH))
         return convolve_depthwise(x, weights, how);
+    if (suits_winograd(weights, how, zeros->shape))
+        return convolve_winograd(x, weights, how, zeros->shape);
     if (round_up(channels, 4) * taps <= MAX_DEPTH)
         return convolve_dense(x, weights, how);
     int64_t half = channels / 2;

@@ -44,9 +44,8 @@ static int64_t even_panel(int64_t columns, int64_t tile)
 }
 
 /*
- * A tile loads as much for its columns as for WIDE_TILE_OVERHEAD more rows, so tall ones are best
- * unless much of the last is wasted. Each height is another program, so matmuls, whose rows change
- * with each text, have few. 13 suits the 7 × 7 maps that most networks for pictures end in.
+ * Taller tiles load less for each product, but waste more past the last row. Each height is another
+ * program, so there are few: 13 is for the 7 × 7 maps that most networks for pictures end in.
  */
 static int wide_tile_rows(int64_t rows, enum choice choice)
 {
@@ -92,7 +91,7 @@ static struct shape leading_axes(const struct value *x)
     return shape;
 }
 
-static struct value *multiply_tiled(struct value *a, struct value *b, struct shape shape)
+static struct value *multiply_tiled(enum choice choice, struct value *a, struct value *b, struct shape shape)
 {
     int rows = shape.rank - 2, column = rows + 1, serial = rows + 2;
     struct value *result = value_new(a->lowering, a->dtype, shape, layout_row_major(), false);
@@ -111,7 +110,7 @@ static struct value *multiply_tiled(struct value *a, struct value *b, struct sha
     }
     prim->dims[column].role = ROLE_COLUMN;
     prim->dims[prim->rank++] = (struct dim){shape.dims[column], ROLE_SERIAL};
-    contract(prim, CHOICE_MATMUL, &left, v_around(b, b->shape.rank - 2));
+    contract(prim, choice, &left, v_around(b, b->shape.rank - 2));
     return result;
 }
 
@@ -134,7 +133,7 @@ static struct value *multiply_halves(struct value *a, struct value *b, int64_t d
                                  v_slice(b, along_b, half, depth - half, 1)));
 }
 
-struct value *v_matmul(struct value *a, struct value *b)
+struct value *multiply_as(enum choice choice, struct value *a, struct value *b)
 {
     v_expect(a, NUMBERS, "the elements");
     if (MIN(a->shape.rank, b->shape.rank) < 2 || a->dtype != b->dtype ||
@@ -150,5 +149,10 @@ struct value *v_matmul(struct value *a, struct value *b)
         return v_expand(v_like(a, 0), shape);
     if (dtype_is_wide(a->dtype) || (columns == 1 && shape.rank < MAX_RANK))
         return multiply_by_reducing(a, b, shape);
-    return depth > MAX_DEPTH ? multiply_halves(a, b, depth) : multiply_tiled(a, b, shape);
+    return depth > MAX_DEPTH ? multiply_halves(a, b, depth) : multiply_tiled(choice, a, b, shape);
+}
+
+struct value *v_matmul(struct value *a, struct value *b)
+{
+    return multiply_as(CHOICE_MATMUL, a, b);
 }

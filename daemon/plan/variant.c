@@ -15,9 +15,9 @@ enum {
     LARGEST_TEAM = 32,
     FEW_ITEMS = 4096, /* Fewer invocations leave most of a GPU idle. */
     SHORTEST_STAGED_LINE = 16,
-    SOFTWARE_MAP_GROUP = 8,
     MOST_TURNS = 128,
-    FEWEST_MAP_GROUPS = 32, /* Turns must leave enough groups for every core. */
+    TERMS_IN_TURNS = 256,
+    FEWEST_GROUPS = 64, /* Turns must leave enough for every core. */
     IN_STEP_GROUP = 128,
     PAGE_ELEMENTS = 1024,
 };
@@ -47,16 +47,17 @@ static int64_t outer_items(const struct kernel *kernel)
     return count;
 }
 
-/* Starting an invocation costs llvmpipe as much as an item does, so there each takes many. */
+/* Starting an invocation costs llvmpipe as much as a short item does, so there each takes many. */
 static void choose_turns(struct kernel *kernel)
 {
     if (!kernel->planner->limits->software) {
         WRITE_HEAD(kernel, "#define TURNS 1\n");
         return;
     }
-    kernel->group_size = SOFTWARE_MAP_GROUP;
-    int64_t spare = kernel->items / kernel->group_size / FEWEST_MAP_GROUPS;
-    kernel->turns = (int)MIN(spare + 1, MOST_TURNS);
+    kernel->group_size = kernel->planner->limits->lanes;
+    int64_t spare = kernel->items / kernel->group_size / FEWEST_GROUPS;
+    int64_t short_enough = TERMS_IN_TURNS / prim_extent(kernel->prim, ROLE_SERIAL);
+    kernel->turns = (int)MIN(MIN(spare, short_enough) + 1, MOST_TURNS);
     define_uniform(kernel, "TURNS", kernel->turns);
 }
 
@@ -162,8 +163,10 @@ static void choose_reduce(struct kernel *kernel)
     kernel->name = "reduce";
     kernel->items = outer_items(kernel);
     WRITE_HEAD(kernel, "#define LANES_ALONG_RUN %d\n#define TEAMS %d\n", along_run, teams);
-    if (!teams)
+    if (!teams) {
+        choose_turns(kernel);
         return;
+    }
     int team = team_size(kernel, extent_of(prim, inner) / (along_run ? LANES : 1));
     kernel->items *= team;
     define_uniform(kernel, "TEAM_BITS", __builtin_ctz((unsigned)team));

@@ -13,6 +13,7 @@ const struct device_limits *test_limits(enum test_device device)
     limits[DEVICE_LLVMPIPE].bindings = MAX_BINDINGS;
     limits[DEVICE_LLVMPIPE].software = limits[DEVICE_LLVMPIPE].texture_buffers = true;
     limits[DEVICE_LLVMPIPE].cores = 2;
+    limits[DEVICE_LLVMPIPE].lanes = 8;
     limits[DEVICE_LLVMPIPE].variants = SOFTWARE_VARIANTS;
     return &limits[device];
 }
