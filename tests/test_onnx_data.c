@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -164,6 +165,20 @@ START_TEST(holds_one_copy_of_the_weights)
 {
     struct tensor weight = tensor_filled(DTYPE_UINT8, SHAPE(4 * MIB), 1);
     ck_assert_uint_lt(load_ok(dense_model(weight))->arena.bytes, 4 * MIB + 64 * KIB);
+}
+
+/* Below and above the size from which weights wait in a file. */
+START_TEST(large_weights_outlive_the_models_bytes)
+{
+    struct tensor weight = tensor_random(DTYPE_INT32, SHAPE((1 << 16) << (7 * _i)), -100, 100);
+    struct bytes file = pb_encode(dense_model(weight));
+    struct error error;
+    struct graph *graph = onnx_load(file.data, file.size, NULL, 0, &error);
+    ck_assert_ptr_nonnull(graph);
+    memset((void *)file.data, 0, file.size);
+    bulk_cool(&graph->bulk);
+    ck_assert_int_eq(memcmp(constant_output(graph).data, weight.data, tensor_bytes(&weight)), 0);
+    graph_release(graph);
 }
 
 static void add_entry(struct pb *tensor, const char *key, const char *value)
@@ -393,6 +408,7 @@ Suite *test_suite(void)
     tcase_add_test(weights, checks_shapes_against_data);
     tcase_add_test(weights, the_hash_follows_the_weights);
     tcase_add_test(weights, holds_one_copy_of_the_weights);
+    tcase_add_loop_test(weights, large_weights_outlive_the_models_bytes, 0, 2);
 
     TCase *files = suite_add_case(suite, "files");
     tcase_add_test(files, reads_sent_files);

@@ -11,7 +11,7 @@ const char *variant_name(enum choice choice, int variant)
     static const char *const foldings[] = {"shared", "serial", NULL};
     static const char *const loads[] = {"storage", "texture", NULL};
     static const char *const windows[] = {"direct", "winograd", NULL};
-    static const char *const *const names[CHOICE_COUNT] = {tilings, tilings, foldings, foldings,
-                                                           loads, windows};
+    static const char *const *const names[CHOICE_COUNT] = {tilings,  tilings, foldings,
+                                                           foldings, loads,   windows};
     return names[choice][variant];
 }

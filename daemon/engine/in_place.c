@@ -12,12 +12,19 @@
 
 #define SMALLEST_IN_PLACE (64 * KIB) /* Less is sooner copied than wrapped. */
 
+/* A region is padded to the alignment, which from an aligned start never leaves the page. */
+bool can_wrap(const struct engine *engine, const struct region *region, enum dtype dtype,
+              const void *data)
+{
+    return engine->limits->host_memory && data &&
+           (uintptr_t)data % engine->limits->alignment == 0 && region->bytes >= SMALLEST_IN_PLACE &&
+           dtype_size(dtype) == sizeof(uint32_t);
+}
+
 static void wrap(struct batch *batch, int id, const struct tensor *tensor)
 {
     const struct region *region = &batch->plan->regions[id];
-    /* A region is padded to the alignment, which from an aligned start never leaves the page. */
-    if (!tensor->data || (uintptr_t)tensor->data % batch->engine->limits->alignment != 0 ||
-        region->bytes < SMALLEST_IN_PLACE || dtype_size(tensor->dtype) != sizeof(uint32_t) ||
+    if (!can_wrap(batch->engine, region, tensor->dtype, tensor->data) ||
         shape_count(&tensor->shape) != region->count)
         return;
     if (!batch->wrapped)

@@ -165,6 +165,9 @@ struct batch {
 int64_t groups_in_piece(const struct dispatch *dispatch, int64_t first, int64_t work);
 /* Where the first request's copy of a region is. */
 struct location batch_locate(const struct batch *batch, int id);
+/* Whether kernels can use `data` itself as the region. */
+bool can_wrap(const struct engine *engine, const struct region *region, enum dtype dtype,
+              const void *data);
 /* Puts what regions it can in the request's own memory, and lets go of that memory. */
 void batch_wrap(struct batch *batch);
 void batch_unwrap(struct batch *batch);

@@ -63,13 +63,19 @@ bool weights_ready(struct engine *engine, struct cached_plan *cached)
     return true;
 }
 
+static bool is_read_in_place(const struct engine *engine, const struct region *operand)
+{
+    return can_wrap(engine, operand, operand->dtype, operand->data);
+}
+
 static int missing_operand(struct engine *engine, struct cached_plan *cached, int id)
 {
     const struct dispatch *dispatch = cached->plan->regions[id].computed;
     for (; dispatch; dispatch = dispatch->next) {
         for (int i = 0; i < dispatch->binding_count; i++) {
             int operand = dispatch->bindings[i].region;
-            if (operand != id && !attach(engine, cached, operand))
+            if (operand != id && !is_read_in_place(engine, &cached->plan->regions[operand]) &&
+                !attach(engine, cached, operand))
                 return operand;
         }
     }
@@ -92,6 +98,34 @@ static bool upload_some(struct engine *engine, const struct region *region, stru
     return fits || !region->exact || error_wrap(error, "a constant");
 }
 
+/* Returns how many groups it ran. */
+static int64_t compute_piece(struct engine *engine, const struct cached_plan *cached)
+{
+    const struct making *making = &cached->making;
+    const struct dispatch *dispatch = making->dispatch;
+    struct piece piece = {making->done, groups_in_piece(dispatch, making->done, engine->slice_work),
+                          1};
+    for (int i = 0; i < dispatch->binding_count; i++) {
+        const struct binding *binding = &dispatch->bindings[i];
+        const struct region *region = &cached->plan->regions[binding->region];
+        bool in_place = is_read_in_place(engine, region);
+        struct buffer buffer = making->buffer;
+        if (in_place)
+            buffer = buffer_wrap(region->data, region->bytes);
+        else if (binding->region != making->region)
+            buffer = cached->weights[binding->region]->buffer;
+        piece.starts[i] = (struct location){buffer.name, binding->start, in_place};
+        piece.bytes[i] = binding->bytes;
+    }
+    gpu_run(engine->gpu, dispatch, &piece);
+    gpu_barrier();
+    gpu_end_slice(engine->gpu);
+    for (int i = 0; i < dispatch->binding_count; i++)
+        if (piece.starts[i].wrapped)
+            buffer_destroy(&(struct buffer){piece.starts[i].buffer});
+    return piece.groups;
+}
+
 static bool compute_some(struct engine *engine, struct cached_plan *cached, struct error *error)
 {
     struct making *making = &cached->making;
@@ -101,20 +135,7 @@ static bool compute_some(struct engine *engine, struct cached_plan *cached, stru
         return false;
     if (!compiled)
         return true;
-    struct piece piece = {making->done, groups_in_piece(dispatch, making->done, engine->slice_work),
-                          1};
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        const struct binding *binding = &dispatch->bindings[i];
-        const struct weight *operand = cached->weights[binding->region];
-        bool own = binding->region == making->region;
-        piece.starts[i] =
-            (struct location){own ? making->buffer.name : operand->buffer.name, binding->start};
-        piece.bytes[i] = binding->bytes;
-    }
-    gpu_run(engine->gpu, dispatch, &piece);
-    gpu_barrier();
-    gpu_end_slice(engine->gpu);
-    making->done += piece.groups;
+    making->done += compute_piece(engine, cached);
     if (making->done == dispatch->groups)
         *making = (struct making){making->region, making->buffer, dispatch->next};
     return gpu_check(engine->gpu, error);

@@ -9,6 +9,7 @@
 /* Unlike /tmp, this is on a disk. */
 #define FOLDER "/var/tmp"
 #define WORTH_A_FILE (16 * MIB)
+#define ALIGNMENT 64 /* At which llvmpipe can read a weight in place. */
 
 struct bulk_item {
     struct tensor *tensor;
@@ -24,7 +25,7 @@ static bool add_item(struct bulk *bulk, struct tensor *tensor, bool borrowed)
         return false;
     *item = (struct bulk_item){tensor, borrowed, bulk->bytes, bulk->items};
     bulk->items = item;
-    bulk->bytes += (size_t)round_up((int64_t)tensor_bytes(tensor), sizeof(max_align_t));
+    bulk->bytes += (size_t)round_up((int64_t)tensor_bytes(tensor), ALIGNMENT);
     return true;
 }
 

@@ -91,7 +91,8 @@ static struct shape leading_axes(const struct value *x)
     return shape;
 }
 
-static struct value *multiply_tiled(enum choice choice, struct value *a, struct value *b, struct shape shape)
+static struct value *multiply_tiled(enum choice choice, struct value *a, struct value *b,
+                                    struct shape shape)
 {
     int rows = shape.rank - 2, column = rows + 1, serial = rows + 2;
     struct value *result = value_new(a->lowering, a->dtype, shape, layout_row_major(), false);

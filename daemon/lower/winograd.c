@@ -89,8 +89,8 @@ static struct value *transform_weights(struct value *weights)
     struct value *table = v_numbers(weights->lowering, weights->dtype, factors, COUNT_OF(factors));
     int64_t outputs = weights->shape.dims[0], channels = weights->shape.dims[1];
     struct value *taps = v_copy(v_permute(weights, (int[]){2, 3, 1, 0}));
-    struct value *both = v_mul(v_reshape(table, SHAPE(4, 1, 3, 1, 1)),
-                               v_reshape(table, SHAPE(1, 4, 1, 3, 1)));
+    struct value *both =
+        v_mul(v_reshape(table, SHAPE(4, 1, 3, 1, 1)), v_reshape(table, SHAPE(1, 4, 1, 3, 1)));
     struct value *terms = v_mul(v_reshape(taps, SHAPE(1, 1, 3, 3, channels * outputs)), both);
     return v_reshape(v_reduce(OP_ADD, terms, AXIS(2) | AXIS(3)), SHAPE(16, channels, outputs));
 }
@@ -108,15 +108,17 @@ static struct value *transform_output(struct value *products)
                      SHAPE(dims[0], 2 * dims[1], 2 * dims[3], dims[7]));
 }
 
-struct value *convolve_winograd(struct value *x, struct value *weights, const struct convolution *how,
-                                struct shape shape)
+struct value *convolve_winograd(struct value *x, struct value *weights,
+                                const struct convolution *how, struct shape shape)
 {
     int64_t height = shape.dims[2], width = shape.dims[3];
     int64_t before[] = {0, how->before[0], how->before[1], 0};
     int64_t after[] = {0, how->after[0] + height % 2, how->after[1] + width % 2, 0};
     x = value_framed(v_move_axis(x, 1, 3), before, after, NULL, layout_row_major());
-    struct value *products = multiply_as(CHOICE_CONVOLUTION, transform_input(x), transform_weights(weights));
-    struct value *y = transform_output(v_reshape(
-        products, SHAPE(4, 4, shape.dims[0], divide_up(height, 2), divide_up(width, 2), shape.dims[1])));
+    struct value *products =
+        multiply_as(CHOICE_CONVOLUTION, transform_input(x), transform_weights(weights));
+    struct value *y =
+        transform_output(v_reshape(products, SHAPE(4, 4, shape.dims[0], divide_up(height, 2),
+                                                   divide_up(width, 2), shape.dims[1])));
     return v_move_axis(v_slice(v_slice(y, 1, 0, height, 1), 2, 0, width, 1), 3, 1);
 }

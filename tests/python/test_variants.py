@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from oracle import Oracle, Weight, ints, seeded
 from private_daemon import DEFAULT_BUILD, Daemon
@@ -36,10 +37,10 @@ def whole(*shape, seed=0):
     return seeded(*shape, dtype=np.int32, low=-4, high=5, seed=seed).astype(np.float32)
 
 
-def kernels(client, op, inputs, attrs):
+def profile(client, op, inputs, attrs):
     tensors = [{"dtype": "float32", "shape": x.shape, "data": x.tobytes()} for x in inputs]
-    result = client.call("op", {"op": op, "inputs": tensors, "attrs": attrs, "profile": True})
-    return {row["kernel"] for row in result["profile"]}
+    arguments = {"op": op, "inputs": tensors, "attrs": attrs, "profile": True}
+    return client.call("op", arguments)["profile"]
 
 
 def variants_at_start():
@@ -49,7 +50,10 @@ def variants_at_start():
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(1, 131, 77), (3, 517, 300), (16, 1, 17), (67, 35, 31), (65, 19, 65), (129, 33, 263)],
+    [
+        *[(1, 131, 77), (3, 517, 300), (16, 1, 17), (67, 35, 31), (65, 19, 65), (129, 33, 263)],
+        (37, 9, 250),
+    ],
 )
 def test_matmul(tiled, rows, depth, columns):
     a, b = whole(2, rows, depth), whole(2, depth, columns, seed=1)
@@ -68,11 +72,60 @@ def test_a_nan_stays_in_its_row_and_column(tiled):
         ((2, 3, 13, 11), (70, 3, 3, 3), {"pads": [1, 1, 1, 1]}),
         ((1, 12, 17, 19), (66, 6, 5, 2), {"strides": [2, 1], "dilations": [1, 3], "group": 2}),
         ((1, 132, 1, 1), (40, 132, 1, 1), {}),
+        ((1, 8, 7, 7), (270, 8, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((2, 4, 5, 10), (384, 2, 1, 1), {"group": 2}),
     ],
 )
 def test_convolution(tiled, x, weights, attrs):
     inputs = [whole(*x), Weight(whole(*weights)), Weight(whole(weights[0]))]
     tiled.check("Conv", inputs, attrs, rtol=0, atol=0)
+
+
+@pytest.fixture
+def winograd(oracle):
+    oracle.client.call("tune", {"windows": "winograd"})
+    return oracle
+
+
+@pytest.mark.parametrize(
+    ("x", "filters", "attrs"),
+    [
+        ((1, 128, 14, 14), 128, {"pads": [1, 1, 1, 1]}),
+        ((3, 130, 9, 7), 133, {"pads": [0, 2, 1, 0]}),
+        ((1, 128, 6, 40), 128, {}),
+    ],
+)
+def test_winograd(winograd, x, filters, attrs):
+    inputs = [whole(*x), Weight(whole(filters, x[1], 3, 3)), Weight(whole(filters))]
+    winograd.check("Conv", inputs, attrs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_winograd_rounds_about_as_well_as_a_direct_sum(client, dtype):
+    x, weights = seeded(1, 128, 14, 14, dtype=dtype), seeded(128, 128, 3, 3, dtype=dtype)
+    windows = sliding_window_view(x.astype(np.float64), (3, 3), axis=(2, 3))
+    exact = np.einsum("nchwij,mcij->nmhw", windows, weights.astype(np.float64), optimize=True)
+
+    def error(variant):
+        client.call("tune", {"windows": variant})
+        return np.linalg.norm(client.op("Conv", [x, weights])[0] - exact)
+
+    assert error("winograd") <= 1.5 * error("direct")
+
+
+def test_winograd_keeps_a_nan_within_its_windows(winograd):
+    x = whole(1, 128, 14, 14)
+    x[0, 5, 6, 7] = x[0, 0, 13, 0] = np.nan
+    winograd.check("Conv", [x, Weight(whole(128, 128, 3, 3))], {"pads": [1, 1, 1, 1]})
+
+
+def test_winograd_takes_fewer_products(client):
+    def flops(variant):
+        client.call("tune", {"windows": variant})
+        rows = profile(client, "Conv", [whole(1, 128, 14, 14), whole(128, 128, 3, 3)], {})
+        return sum(row["flops"] for row in rows if row["kernel"].startswith("matmul"))
+
+    assert flops("winograd") * 36 == flops("direct") * 16
 
 
 @pytest.mark.parametrize(("width", "stride"), [(3, 1), (4, 1), (7, 1), (13, 2)])
@@ -93,10 +146,23 @@ def test_reduce(folding, shape, axes):
     oracle.check("ArgMin", [x], {"axis": axes[-1]})
 
 
-@pytest.mark.parametrize("shape", [(1, 16), (67, 33), (33, 1025), (1, 70001)])
+@pytest.mark.parametrize("shape", [(1, 16), (67, 33), (5, 12), (33, 1025), (3, 1156), (1, 70001)])
 @pytest.mark.parametrize("attrs", [{}, {"exclusive": 1, "reverse": 1}])
 def test_scan(folding, shape, attrs):
     Oracle(folding).check("CumSum", [whole(*shape), Weight(np.array(1))], attrs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("attrs", [{}, {"exclusive": 1, "reverse": 1}])
+def test_scan_down_many_columns(folding, attrs):
+    """Enough for llvmpipe's groups to keep in step on 64 cores, and a last one that is not full."""
+    x = whole(5, 64 * 512 + 12)
+    Oracle(folding).check("CumSum", [x, Weight(np.array(0))], attrs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("last", [23, 22, 11])
+def test_backward_slices_in_and_out_of_line_with_quads(oracle, last):
+    bounds = [Weight(ints(value)) for value in (last, last - 8, 1, -1)]
+    oracle.check("Slice", [whole(9, 24), *bounds], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +177,8 @@ def test_scan(folding, shape, attrs):
 )
 def test_a_variant_picks_its_kernel(client, variants, op, shapes, attrs, kernel):
     client.call("tune", variants)
-    assert kernel in kernels(client, op, [whole(*shape) for shape in shapes], attrs)
+    rows = profile(client, op, [whole(*shape) for shape in shapes], attrs)
+    assert kernel in {row["kernel"] for row in rows}
 
 
 def test_a_choice_holds_for_one_connection(daemon, client):
