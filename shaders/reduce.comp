@@ -1,6 +1,6 @@
 // Folds terms over the serial dimensions, which are walked as RUNS runs along the last of them.
-// An item is one result, or four neighbouring ones. With LANES_ALONG_RUN an invocation instead takes
-// four terms of its one result at a time.
+// An item is one result, or four neighbouring ones. With LANES_ALONG_RUN an invocation instead
+// takes four terms of its one result at a time.
 //
 // With ALONG_STRIP it does so at four positions of another dimension, whose small windows share
 // loads. The last strip overlaps the one before, and writes the same values again.

@@ -211,6 +211,7 @@ static bool try_step(struct batch *batch, struct error *error)
 
 static void abandon(struct batch *batch, const struct error *error)
 {
+    batch_unwrap(batch); /* Before the tasks free their outputs. */
     fail_all(batch->tasks, batch->count, error);
     gpu_barrier(); /* Before the next batch uploads to what this one was writing. */
     batch->over = true;

@@ -77,4 +77,5 @@ void batch_unwrap(struct batch *batch)
         if (batch->wrapped[id].name)
             buffer_destroy(&batch->wrapped[id]);
     free(batch->wrapped);
+    batch->wrapped = NULL;
 }

@@ -20,6 +20,7 @@ bool can_wrap_memory(void)
     return glGetError() == GL_NO_ERROR;
 }
 
+/* No range includes the byte that makes its size odd. */
 struct buffer buffer_wrap(const void *memory, size_t bytes)
 {
     struct buffer buffer = {.bytes = bytes};

@@ -10,7 +10,7 @@
 /*
  * llvmpipe compiles a program again for each texture buffer whose size is, or is not, a power of
  * two, and whose range has, or has not, a 0 as the second byte of its size. So every buffer is an
- * odd number of bytes long, and has room for its ranges to be stretched.
+ * odd number of bytes long and, unless it is wrapped, has room for its ranges to be stretched.
  */
 enum {
     STRETCH = 0x100

@@ -41,8 +41,9 @@ static void describe(struct gpu *gpu, bool baseline)
     bool software = renderer_is_software(info->renderer);
     info->limits = baseline ? BASELINE_LIMITS : query_limits(software);
     info->limits.software = software;
-    if (software) {
-        info->limits.cores = spread_workers();
+    int cores = software ? spread_workers() : 0;
+    if (software && !baseline) { /* The baseline runs kernels as a GPU would. */
+        info->limits.cores = cores;
         info->limits.lanes = strstr(info->renderer, "512 bits") ? 16 : 8;
     }
     gpu->version_line = shader_version(&info->limits, epoxy_is_desktop_gl());

@@ -13,7 +13,7 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
                           (GLsizeiptr)bytes);
         return;
     }
-    if (bytes / STRETCH % 0x100 == 0 && !at.wrapped)
+    if ((uint8_t)(bytes / STRETCH) == 0 && !at.wrapped)
         bytes += STRETCH;
     glActiveTexture(GL_TEXTURE0 + (GLenum)slot);
     glTexBufferRange(GL_TEXTURE_BUFFER, access == ACCESS_FETCH_QUADS ? GL_RGBA32UI : GL_R32UI,

@@ -8,6 +8,7 @@
  *   m2 = (d2 - d1) (g0 - g1 + g2) / 2
  *   m3 = (d3 - d1) g2
  *
+ * The differences may turn an infinity into NaN.
  * Larger tiles would save more, but round worse, and let a NaN reach results outside its windows.
  */
 #include "base/size.h"

@@ -47,7 +47,7 @@ struct graph *load_model(const void *bytes, size_t size, struct source *source, 
     bool ok = loader.graph && decode_model(&loader.decoded, bytes, size, error) &&
               resolve_model(&loader, &draft) && order_block(&loader, draft.main) &&
               emit_graph(&loader, &draft) &&
-              (bulk_put_away(&loader.graph->bulk) || error_no_memory(error));
+              (source->borrow || bulk_put_away(&loader.graph->bulk) || error_no_memory(error));
     arena_free(&loader.decoded.arena);
     arena_free(&loader.scratch);
     if (ok)

@@ -3,7 +3,7 @@
  *
  * The graph is indexed and owns all that it points to. Its nodes are sorted, those that no output
  * needs are gone, functions are inlined, and initializers and Constant nodes are constant slots.
- * Its ops have not been checked: that is ops_check_graph(). Both loaders return NULL on failure.
+ * Its ops have not been checked: that is ops_check_graph(). The loaders return NULL on failure.
  */
 #ifndef TKD_ONNX_ONNX_H
 #define TKD_ONNX_ONNX_H
@@ -19,6 +19,9 @@ struct onnx_file {
 
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error);
+/* The same for a graph that will not run. Its large weights still point into `bytes`. */
+struct graph *onnx_inspect(const void *bytes, size_t size, const struct onnx_file *files,
+                           size_t file_count, struct error *error);
 
 /*
  * Reads external data from the folder of `path`, and never from outside it or through a link.

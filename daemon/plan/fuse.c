@@ -26,13 +26,20 @@ static struct prim *draft_from(struct draft *draft, const struct prim *prim)
     return &draft->prim;
 }
 
+/* How much of a dimension stays together however the primitive is cut. */
+static int64_t uncut_extent(const struct prim *prim, int dim)
+{
+    if (prim->dims[dim].role == ROLE_COLUMN)
+        return MIN(prim->dims[dim].extent, prim->panel);
+    return prim->dims[dim].role == ROLE_SERIAL ? prim->dims[dim].extent : 1;
+}
+
 static bool within_reach(const struct planner *planner, const struct prim *prim,
                          const struct view *view)
 {
     int64_t reach = MAX(view->span - 1, 0) * view->step;
     for (int i = 0; i < prim->rank; i++)
-        if (prim->dims[i].role == ROLE_SERIAL)
-            reach += (prim->dims[i].extent - 1) * llabs(view->strides[i]);
+        reach += (uncut_extent(prim, i) - 1) * llabs(view->strides[i]);
     return reach < longest_reach(planner->limits);
 }
 

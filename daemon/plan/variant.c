@@ -17,7 +17,7 @@ enum {
     SHORTEST_STAGED_LINE = 16,
     MOST_TURNS = 128,
     TERMS_IN_TURNS = 256,
-    FEWEST_GROUPS = 64, /* Turns must leave enough for every core. */
+    GROUPS_BEFORE_TURNS = 64, /* Enough for every core. */
     IN_STEP_GROUP = 128,
     PAGE_ELEMENTS = 1024,
 };
@@ -50,12 +50,12 @@ static int64_t outer_items(const struct kernel *kernel)
 /* Starting an invocation costs llvmpipe as much as a short item does, so there each takes many. */
 static void choose_turns(struct kernel *kernel)
 {
-    if (!kernel->planner->limits->software) {
+    if (kernel->planner->limits->lanes == 0) {
         WRITE_HEAD(kernel, "#define TURNS 1\n");
         return;
     }
     kernel->group_size = kernel->planner->limits->lanes;
-    int64_t spare = kernel->items / kernel->group_size / FEWEST_GROUPS;
+    int64_t spare = kernel->items / kernel->group_size / GROUPS_BEFORE_TURNS;
     int64_t short_enough = TERMS_IN_TURNS / prim_extent(kernel->prim, ROLE_SERIAL);
     kernel->turns = (int)MIN(MIN(spare, short_enough) + 1, MOST_TURNS);
     define_uniform(kernel, "TURNS", kernel->turns);

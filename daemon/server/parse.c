@@ -4,12 +4,18 @@
 
 #include "ops/ops.h"
 
+static struct graph *read_graph(struct parse *parse)
+{
+    if (parse->path)
+        return onnx_load_path(parse->path, &parse->error);
+    return (parse->any_ops ? onnx_inspect : onnx_load)(parse->bytes, parse->size, parse->files,
+                                                       parse->file_count, &parse->error);
+}
+
 static void on_worker(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    struct graph *graph = parse->path ? onnx_load_path(parse->path, &parse->error)
-                                      : onnx_load(parse->bytes, parse->size, parse->files,
-                                                  parse->file_count, &parse->error);
+    struct graph *graph = read_graph(parse);
     if (graph && (parse->any_ops || ops_check_graph(graph, &parse->error)))
         parse->graph = graph;
     else

@@ -6,8 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from onnx import helper
 
-from oracle import Oracle, Weight, ints, seeded
+from oracle import Oracle, Weight, graph_model, ints, seeded
 from private_daemon import DEFAULT_BUILD, Daemon
 from tkclient import Client, Error
 
@@ -79,6 +80,16 @@ def test_a_nan_stays_in_its_row_and_column(tiled):
 def test_convolution(tiled, x, weights, attrs):
     inputs = [whole(*x), Weight(whole(*weights)), Weight(whole(weights[0]))]
     tiled.check("Conv", inputs, attrs, rtol=0, atol=0)
+
+
+def test_an_epilogue_with_columns_too_far_apart_for_a_binding(client):
+    feeds = {"x": whole(1, 4, 520, 520), "residual": whole(1, 128, 520, 520)}
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["convolved"]),
+        helper.make_node("Add", ["convolved", "residual"], ["y"]),
+    ]
+    model = graph_model(nodes, feeds, ["y"], {"w": whole(128, 4, 1, 1)})
+    Oracle(client).check_model(model, feeds, rtol=0, atol=0)
 
 
 @pytest.fixture
