@@ -16,7 +16,10 @@ precision highp int;
 layout(local_size_x = GROUP_SIZE) in;
 
 // A dispatch goes in pieces, to stay within 65,535 groups and within a slice of time.
-layout(location = 0) uniform int first_group;
+layout(location = 0) uniform ivec2 piece;
+#define FIRST_GROUP piece.x
+// If not 0, the items of this many groups go to whichever invocations ask first.
+#define DEALT_GROUPS piece.y
 // Every size, stride and scalar.
 layout(location = 1) uniform ivec4 given[UNIFORM_QUADS];
 // In a loop or a branch, llvmpipe fetches a uniform again at each use, and for each lane. So they
@@ -39,11 +42,21 @@ void read_uniforms();
 #endif
 #endif
 
+#ifdef DEALS_ITEMS
+layout(binding = 0) uniform atomic_uint tickets;
+#endif
+
 // Returns which of its request's ITEMS this invocation has; possibly one past them.
 int start()
 {
     read_uniforms();
-    return first_group * GROUP_SIZE + int(gl_GlobalInvocationID.x);
+    int first = FIRST_GROUP * GROUP_SIZE;
+#ifdef DEALS_ITEMS
+    int ticket = int(atomicCounterIncrement(tickets));
+    if (DEALT_GROUPS > 0)
+        return ticket < DEALT_GROUPS * GROUP_SIZE ? first + ticket : ITEMS;
+#endif
+    return first + int(gl_GlobalInvocationID.x);
 }
 
 // Runs what follows for each of this invocation's items. A group has TURNS for each invocation.

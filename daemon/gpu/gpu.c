@@ -58,6 +58,14 @@ static void make_textures(struct gpu *gpu)
     }
 }
 
+static void make_ticket_counter(void)
+{
+    GLuint counter;
+    glGenBuffers(1, &counter);
+    glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, 0, counter);
+    glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof(uint32_t), NULL, GL_DYNAMIC_COPY);
+}
+
 struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
 {
     struct gpu *gpu = calloc(1, sizeof *gpu);
@@ -72,6 +80,8 @@ struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
     describe(gpu, baseline);
     if (gpu->info.limits.texture_buffers)
         make_textures(gpu);
+    if (gpu->info.limits.cores > 1)
+        make_ticket_counter();
     if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))
         return gpu;
     gpu_close(gpu);

@@ -2,7 +2,7 @@
 #include "gpu/context.h"
 
 enum { /* The locations in shaders/kernel.glsl. */
-    FIRST_GROUP_UNIFORM,
+    PIECE_UNIFORM,
     OTHER_UNIFORMS,
 };
 
@@ -20,13 +20,30 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
                      at.buffer, (GLintptr)at.offset, (GLsizeiptr)bytes);
 }
 
+/* With these, a fast thread can take more than its share of the items. The last find none left. */
+static int64_t spare_groups(const struct dispatch *dispatch, const struct piece *piece)
+{
+    if (!dispatch->deals_items || piece->requests > 1)
+        return 0;
+    return MIN(piece->groups / 4, MAX_GROUPS - piece->groups);
+}
+
+static void reset_tickets(void)
+{
+    glMemoryBarrier(GL_BUFFER_UPDATE_BARRIER_BIT);
+    glBufferSubData(GL_ATOMIC_COUNTER_BUFFER, 0, sizeof(uint32_t), &(uint32_t){0});
+}
+
 void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece)
 {
     for (int i = 0; i < dispatch->binding_count; i++)
         bind(i, dispatch->bindings[i].access, piece->starts[i], piece->bytes[i]);
-    glUniform1i(FIRST_GROUP_UNIFORM, (GLint)piece->first_group);
+    int64_t spare = spare_groups(dispatch, piece);
+    if (spare)
+        reset_tickets();
+    glUniform2i(PIECE_UNIFORM, (GLint)piece->first_group, spare ? (GLint)piece->groups : 0);
     glUniform4iv(OTHER_UNIFORMS, dispatch->uniform_count / 4, dispatch->uniforms);
-    glDispatchCompute((GLuint)piece->groups, (GLuint)piece->requests, 1);
+    glDispatchCompute((GLuint)(piece->groups + spare), (GLuint)piece->requests, 1);
     gpu->stats.dispatches++;
 }
 

@@ -144,6 +144,7 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     int64_t group_items = (int64_t)kernel.group_size * kernel.turns;
     dispatch->groups = divide_up(kernel.items, group_items);
     dispatch->group_work = kernel.item_work * group_items;
+    dispatch->deals_items = kernel.deals_items;
     dispatch->nodes = name_nodes(lowering, prim);
     measure(prim, dispatch);
     return dispatch;

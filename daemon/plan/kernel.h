@@ -27,6 +27,7 @@ struct kernel {
     const struct prim *prim;
     const char *name; /* Of its file in shaders/, less ".comp". */
     int group_size;
+    bool deals_items;  /* As in struct dispatch. */
     int turns;         /* Items that one invocation takes. */
     int64_t items;     /* For one request. */
     int64_t item_work; /* As in struct dispatch. */

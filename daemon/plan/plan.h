@@ -71,6 +71,7 @@ struct dispatch {
     const int32_t *uniforms;
     int64_t groups;     /* For one request. */
     int64_t group_work; /* Roughly the additions that one group is worth. */
+    bool deals_items;   /* Invocations can take them first come, first served. */
     bool barrier;       /* It must wait for the dispatches before it. */
 
     const char *nodes; /* These three are for profiles. */

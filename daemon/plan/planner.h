@@ -6,7 +6,7 @@
 
 enum {
     MAX_EXPRS = 96,     /* In one kernel. */
-    MAX_UNIFORMS = 508, /* Every driver offers 512 words, and first_group takes a quad. */
+    MAX_UNIFORMS = 508, /* Every driver offers 512 words, and the piece takes a quad. */
     NOT_PURE = -1,
 };
 

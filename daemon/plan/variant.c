@@ -270,6 +270,17 @@ static struct tiles choose_tiles(const struct prim *prim)
     return (struct tiles){"matmul_shared", 128, 8, quads, 8, 16, 1};
 }
 
+/* llvmpipe gives each thread an equal share of the groups, however fast its core is. */
+static void choose_dealing(struct kernel *kernel)
+{
+    const struct device_limits *limits = kernel->planner->limits;
+    kernel->deals_items = limits->cores > 1 && kernel->prim->tiling == TILING_REGISTERS_WIDE;
+    if (!kernel->deals_items)
+        return;
+    kernel->group_size = limits->lanes;
+    WRITE_HEAD(kernel, "#define DEALS_ITEMS\n");
+}
+
 static void choose_matmul(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
@@ -281,6 +292,7 @@ static void choose_matmul(struct kernel *kernel)
     kernel->name = tiles.name;
     kernel->lane_dim = prim_last_dim(prim, ROLE_COLUMN);
     kernel->group_size = tiles.group_size;
+    choose_dealing(kernel);
     kernel->items = prim_extent(prim, ROLE_OUTER) * row_blocks * column_blocks * tiles.down *
                     tiles.across * tiles.deep;
     kernel->item_work = tile_columns * (2 * depth * (tiles.rows + 6) / tiles.deep +
