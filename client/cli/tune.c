@@ -47,11 +47,12 @@ static const struct contest contests[] = {
      {{"Conv", {{1, 32, 82, 82}, {32, 32, 3, 3}}},
       {"Conv", {{1, 64, 56, 56}, {256, 64, 1, 1}}},
       {"Conv", {{1, 256, 16, 16}, {256, 256, 3, 3}}}}},
+    /* Large pictures, since an op also transforms its weights at each run. */
     {"windows",
      "",
      {{"Conv", {{1, 128, 58, 58}, {128, 128, 3, 3}}},
       {"Conv", {{4, 128, 30, 30}, {128, 128, 3, 3}}},
-      {"Conv", {{8, 256, 16, 16}, {256, 256, 3, 3}}}}},
+      {"Conv", {{1, 256, 62, 62}, {256, 256, 3, 3}}}}},
     {"reduce",
      "reduce",
      {{"ReduceSum", {{1 << 22}}},
