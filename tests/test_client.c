@@ -2,7 +2,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 
 #include "support/calls.h"
 #include "support/model.h"
@@ -263,12 +262,6 @@ START_TEST(keeps_its_connection_after_a_message_over_the_budget)
 }
 END_TEST
 
-static void freeze(struct tkd tkd)
-{
-    kill(tkd.process.pid, SIGSTOP);
-    ck_assert_int_eq(waitpid(tkd.process.pid, NULL, WUNTRACED), tkd.process.pid);
-}
-
 START_TEST(outlasts_a_frozen_a_killed_and_a_stopped_daemon)
 {
     struct tkd tkd = tkd_start("");
@@ -278,14 +271,14 @@ START_TEST(outlasts_a_frozen_a_killed_and_a_stopped_daemon)
     tk_request *request = op_on("cumsum", x);
     ASSERT_GIVES(tk_call(client, request), expected);
 
-    freeze(tkd);
+    tkd_freeze(tkd);
     tk_set_timeout(client, 50);
     ASSERT_ENDS(tk_call(client, request), TK_DEADLINE_EXCEEDED, "50 ms");
     tk_set_timeout(client, 0);
     kill(tkd.process.pid, SIGCONT);
     ASSERT_GIVES(tk_call(client, request), expected);
 
-    freeze(tkd);
+    tkd_freeze(tkd);
     tk_reply *in_flight = tk_submit(client, request, NULL);
     kill(tkd.process.pid, SIGKILL);
     process_wait(tkd.process);

@@ -1,4 +1,5 @@
 /* Requests that are wrong, cut short or too large cost only the client that sent them. */
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -221,6 +222,50 @@ START_TEST(a_client_that_vanishes_inside_a_large_message_leaves_nothing)
 }
 END_TEST
 
+enum {
+    FLOOD = 2000
+};
+
+static void send_many_stats(struct wire *wire)
+{
+    static const msgpack_object no_arguments[FLOOD] = {{MSGPACK_OBJECT_NIL}};
+    send_together(wire, 1, "stats", no_arguments, FLOOD);
+}
+
+/* The newcomer is not even accepted until the flood has been read. */
+START_TEST(a_flood_of_long_answers_lets_others_in)
+{
+    struct tkd tkd = tkd_start("");
+    struct wire *flooder = wire_connect(tkd.socket);
+    int64_t before = read_stat(flooder, "requests");
+    tkd_freeze(tkd);
+    send_many_stats(flooder);
+    ck_assert_int_eq(shutdown(wire_fd(flooder), SHUT_WR), 0);
+    struct wire *newcomer = wire_connect(tkd.socket);
+    wire_send(newcomer, "op", "{op: Nonesuch}");
+    kill(tkd.process.pid, SIGCONT);
+    ck_assert_int_eq(value_integer(reply_result(wire_wait(flooder, FLOOD / 2)), "requests"),
+                     before + 1);
+    reply_result(wire_wait(flooder, FLOOD));
+    wire_close(flooder);
+    wire_close(newcomer);
+    tkd_stop(tkd);
+}
+END_TEST
+
+START_TEST(a_client_may_vanish_while_its_flood_waits)
+{
+    for (int i = 0; i < 20; i++) {
+        struct wire *flooder = wire_connect(shared_tkd.socket);
+        send_many_stats(flooder);
+        reply_result(wire_receive(flooder));
+        wire_close(flooder);
+    }
+    await_stat(shared_wire, "connections", 1, 1);
+    assert_serving(shared_tkd);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("server_messages");
@@ -235,5 +280,7 @@ Suite *test_suite(void)
     tcase_add_test(messages, a_long_list_of_values_is_a_tensor);
     tcase_add_test(messages, a_client_that_half_closes_gets_its_replies);
     tcase_add_test(messages, a_client_that_vanishes_inside_a_large_message_leaves_nothing);
+    tcase_add_test(messages, a_client_may_vanish_while_its_flood_waits);
+    tcase_add_test(suite_add_case(suite, "own_daemon"), a_flood_of_long_answers_lets_others_in);
     return suite;
 }

@@ -99,6 +99,33 @@ void connection_touch(struct connection *connection)
         DL_APPEND2(connection->server->touched, connection, touched_prev, touched_next);
 }
 
+bool connection_is_resting(const struct connection *connection)
+{
+    return connection->resting_prev;
+}
+
+static void end_rest(struct connection *connection)
+{
+    struct server *server = connection->server;
+    DL_DELETE2(server->resting, connection, resting_prev, resting_next);
+    connection->resting_prev = NULL;
+    if (!server->resting)
+        uv_idle_stop(&server->waking);
+}
+
+static void on_waking(uv_idle_t *handle)
+{
+    struct connection *connection = CONTAINER_OF(handle, struct server, waking)->resting;
+    end_rest(connection);
+    connection_touch(connection);
+}
+
+void connection_rest(struct connection *connection)
+{
+    DL_APPEND2(connection->server->resting, connection, resting_prev, resting_next);
+    uv_idle_start(&connection->server->waking, on_waking);
+}
+
 void connection_break(struct connection *connection)
 {
     connection->state = MAX(connection->state, CONNECTION_ENDING);
@@ -143,6 +170,8 @@ static void close_connection(struct connection *connection)
 {
     connection->state = CONNECTION_CLOSED;
     connection_hang_up(connection, STATUS_CANCELLED, "the connection was closed");
+    if (connection_is_resting(connection))
+        end_rest(connection);
     input_free(connection);
     output_free(connection);
     registry_clear(&connection->models);

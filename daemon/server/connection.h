@@ -22,7 +22,7 @@ struct connection {
     enum connection_state state;
     bool sealed;       /* The daemon is stopping, and the client can send no more. */
     size_t references; /* One while it is open, and one for each request. */
-    struct connection *prev, *next, *touched_prev, *touched_next;
+    struct connection *prev, *next, *touched_prev, *touched_next, *resting_prev, *resting_next;
 
     int fd;
     uv_poll_t poll;
@@ -54,6 +54,9 @@ void connection_release(struct connection *connection);
 
 void connection_touch(struct connection *connection);
 void connection_attend(struct connection *connection);
+/* Takes no more of its requests until its turn. Each turn of the loop wakes one such connection. */
+void connection_rest(struct connection *connection);
+bool connection_is_resting(const struct connection *connection);
 /* Ends the connection, and answers its requests in flight with this error. */
 void connection_hang_up(struct connection *connection, enum status code, const char *reason);
 /* Ends a connection that can be told nothing more. */

@@ -44,7 +44,8 @@ static bool is_saturated(const struct connection *connection)
 
 bool input_is_wanted(const struct connection *connection)
 {
-    return connection->state == CONNECTION_OPEN && !is_saturated(connection);
+    return connection->state == CONNECTION_OPEN && !connection_is_resting(connection) &&
+           !is_saturated(connection);
 }
 
 /* Answers the message that is arriving, if its id has come. */
@@ -122,6 +123,16 @@ static void drop_scanned(struct connection *connection)
     buffer_free(&large);
 }
 
+/* A short request, such as `stats`, may have a long reply, and others wait while it is written. */
+static void count_answer(struct connection *connection, size_t bytes)
+{
+    connection->input.answered += bytes;
+    if (connection->input.answered < CHUNK_BYTES)
+        return;
+    connection->input.answered = 0;
+    connection_rest(connection);
+}
+
 static void deliver(struct connection *connection)
 {
     struct input *input = &connection->input;
@@ -133,7 +144,10 @@ static void deliver(struct connection *connection)
     input->skipping = false;
     input->waits_below = 0;
     message.buffer = leave_large(connection);
-    if (!skipped && !dispatch(connection, &message))
+    size_t unsent = connection->output.bytes;
+    if (skipped || dispatch(connection, &message))
+        count_answer(connection, connection->output.bytes - unsent);
+    else
         stop_reading(connection);
 }
 
@@ -167,7 +181,7 @@ bool input_deliver(struct connection *connection)
         close_descriptors(input);
         free(input->chunk);
         input->chunk = NULL;
-        input->start = input->end = 0;
+        input->start = input->end = input->answered = 0;
     }
     return delivered;
 }

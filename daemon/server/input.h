@@ -23,6 +23,7 @@ struct input {
     bool skipping; /* The message has been refused, and is dropped as it comes. */
     /* If not 0, the message cannot grow until the connection holds less than this. */
     uint64_t waits_below;
+    size_t answered;    /* Bytes of replies given at once, since the buffer was last empty. */
     int descriptors[8]; /* Received and not yet claimed, oldest first. */
     size_t descriptor_count;
 };

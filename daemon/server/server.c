@@ -251,6 +251,7 @@ static bool open_handles(struct server *server, struct error *error)
     uv_timer_init(loop, &server->phase_limit);
     uv_timer_init(loop, &server->chores);
     uv_timer_start(&server->chores, on_chores, CHORES_MS, CHORES_MS);
+    uv_idle_init(loop, &server->waking);
     uv_prepare_init(loop, &server->before_sleep);
     uv_prepare_start(&server->before_sleep, on_before_sleep);
     return !failure || error_set(error, STATUS_INTERNAL, "cannot start: %s", uv_strerror(failure));

@@ -34,11 +34,13 @@ struct server {
     uv_poll_t arrivals;
     uv_async_t returns;
     uv_prepare_t before_sleep;
+    uv_idle_t waking;
     uv_timer_t chores, phase_limit;
     uv_signal_t signals[3];
 
     struct connection *connections;
     struct connection *touched; /* Those that need attention before the loop sleeps. */
+    struct connection *resting; /* Those that have had their share of it, the earliest first. */
     uint64_t last_connection_id, last_private_model;
     struct user *users;
     struct model *models; /* Named and served; private ones are their connections'. */

@@ -45,6 +45,12 @@ struct tkd tkd_start(const char *flags)
     return tkd_start_at(test_format("%s/tkd.sock", temporary_folder()), flags);
 }
 
+void tkd_freeze(struct tkd tkd)
+{
+    kill(tkd.process.pid, SIGSTOP);
+    ck_assert_int_eq(waitpid(tkd.process.pid, NULL, WUNTRACED), tkd.process.pid);
+}
+
 const char *tkd_log(struct tkd tkd)
 {
     return read_file(tkd.process.err_path, NULL);

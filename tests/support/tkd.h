@@ -16,6 +16,8 @@ struct tkd tkd_start(const char *flags);
 struct tkd tkd_start_at(const char *socket_path, const char *flags);
 /* Sends SIGTERM. A crash, a failing exit status or a sanitizer's report fails the test. */
 void tkd_stop(struct tkd tkd);
+/* Returns once the daemon stands still. SIGCONT lets it go on. */
+void tkd_freeze(struct tkd tkd);
 /* What the daemon has logged so far. */
 const char *tkd_log(struct tkd tkd);
 
