@@ -174,7 +174,7 @@ START_TEST(large_weights_outlive_the_models_bytes)
     struct bytes file = pb_encode(dense_model(weight));
     struct error error;
     struct graph *graph = onnx_load(file.data, file.size, NULL, 0, &error);
-    ck_assert_ptr_nonnull(graph);
+    ck_assert(graph && bulk_put_away(&graph->bulk));
     memset((void *)file.data, 0, file.size);
     bulk_cool(&graph->bulk);
     ck_assert_int_eq(memcmp(constant_output(graph).data, weight.data, tensor_bytes(&weight)), 0);

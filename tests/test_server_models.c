@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/loading.h"
 #include "support/serving.h"
 
 static struct bytes adding(double addend)
@@ -202,6 +203,27 @@ START_TEST(identical_models_share_one_copy)
 }
 END_TEST
 
+static size_t bytes_written(struct tkd tkd)
+{
+    return strtoul(run_command("sed -n 's/^wchar://p' /proc/%d/io", tkd.process.pid).out, NULL, 10);
+}
+
+START_TEST(only_weights_that_are_kept_are_written_out)
+{
+    struct tensor weight = tensor_random(DTYPE_FLOAT32, SHAPE(5 << 20), 1, 2);
+    struct pb *odd = sample_graph("y = Frobnicate(x, weight)");
+    model_add_weight(odd, "weight", weight);
+    struct bytes model = adder_model("[n]", weight);
+    size_t before = bytes_written(shared_tkd);
+    ASSERT_ERROR(load_named(shared_wire, "odd", model_encode(odd, 18)), "unsupported", "Frob");
+    reply_result(wire_call(shared_wire, "model.load", "{data: %b, describe_only: true}", model));
+    const char *first = wire_load(shared_wire, model), *second = wire_load(shared_wire, model);
+    ck_assert_uint_eq((bytes_written(shared_tkd) - before) / tensor_bytes(&weight), 1);
+    reply_result(unload(shared_wire, first));
+    ASSERT_ADDS(shared_wire, second, tensor_get(&weight, 0));
+}
+END_TEST
+
 static struct wire *connect_as(uid_t uid, const char *socket_path)
 {
     /* The other user has no way to the socket's folder, so it goes by a descriptor. */
@@ -312,6 +334,7 @@ Suite *test_suite(void)
     tcase_add_test(loaded, of_two_loads_under_one_name_the_later_stays);
     tcase_add_test(loaded, a_flood_of_loads_does_not_hold_up_anothers);
     tcase_add_test(loaded, every_unsupported_op_is_named_at_load);
+    tcase_add_test(loaded, only_weights_that_are_kept_are_written_out);
     TCase *own = suite_add_case(suite, "own_daemon");
     tcase_add_test(own, identical_models_share_one_copy);
     tcase_add_test(own, the_folder_is_served_warm_and_cannot_be_taken);

@@ -44,11 +44,11 @@ static bool read_sent(struct source *source, const char *location, size_t offset
     return true;
 }
 
-static struct graph *load_sent(const void *bytes, size_t size, const struct onnx_file *files,
-                               size_t file_count, bool borrow, struct error *error)
+struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
+                        size_t file_count, struct error *error)
 {
     struct arena arena = {0};
-    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size, borrow},
+    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size},
                               arena_copy(&arena, files, file_count, sizeof *files),
                               file_count};
     if (!sent.files) {
@@ -61,16 +61,4 @@ static struct graph *load_sent(const void *bytes, size_t size, const struct onnx
     struct graph *graph = load_model(bytes, size, &sent.source, error);
     arena_free(&arena);
     return graph;
-}
-
-struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
-                        size_t file_count, struct error *error)
-{
-    return load_sent(bytes, size, files, file_count, false, error);
-}
-
-struct graph *onnx_inspect(const void *bytes, size_t size, const struct onnx_file *files,
-                           size_t file_count, struct error *error)
-{
-    return load_sent(bytes, size, files, file_count, true, error);
 }

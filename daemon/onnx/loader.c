@@ -46,8 +46,7 @@ struct graph *load_model(const void *bytes, size_t size, struct source *source, 
     loader.graph = checked(&loader, graph_create());
     bool ok = loader.graph && decode_model(&loader.decoded, bytes, size, error) &&
               resolve_model(&loader, &draft) && order_block(&loader, draft.main) &&
-              emit_graph(&loader, &draft) &&
-              (source->borrow || bulk_put_away(&loader.graph->bulk) || error_no_memory(error));
+              emit_graph(&loader, &draft);
     arena_free(&loader.decoded.arena);
     arena_free(&loader.scratch);
     if (ok)

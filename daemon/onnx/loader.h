@@ -20,7 +20,6 @@ struct source {
                  void *data, struct error *error);
     /* Sparse tensors, functions and overlapping ranges can all make weights outgrow the files. */
     size_t weight_limit;
-    bool borrow; /* Leave large weights in the file's bytes. */
 };
 
 struct loader {

@@ -1,9 +1,9 @@
 /*
  * ONNX files to graphs. Safe from any thread.
  *
- * The graph is indexed and owns all that it points to. Its nodes are sorted, those that no output
- * needs are gone, functions are inlined, and initializers and Constant nodes are constant slots.
- * Its ops have not been checked: that is ops_check_graph(). The loaders return NULL on failure.
+ * The graph is indexed. Its nodes are sorted, those that no output needs are gone, functions are
+ * inlined, and initializers and Constant nodes are constant slots. Its ops have not been checked:
+ * that is ops_check_graph(). The loaders return NULL on failure.
  */
 #ifndef TKD_ONNX_ONNX_H
 #define TKD_ONNX_ONNX_H
@@ -17,11 +17,9 @@ struct onnx_file {
     size_t size;
 };
 
+/* The graph's large weights point into `bytes` until bulk_put_away(). It owns all else. */
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error);
-/* The same for a graph that will not run. Its large weights still point into `bytes`. */
-struct graph *onnx_inspect(const void *bytes, size_t size, const struct onnx_file *files,
-                           size_t file_count, struct error *error);
 
 /*
  * Reads external data from the folder of `path`, and never from outside it or through a link.

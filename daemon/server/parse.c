@@ -3,44 +3,65 @@
 #include <malloc.h>
 
 #include "ops/ops.h"
+#include "server/registry.h"
 
-static struct graph *read_graph(struct parse *parse)
+static void drop_graph(struct parse *parse)
 {
-    if (parse->path)
-        return onnx_load_path(parse->path, &parse->error);
-    return (parse->any_ops ? onnx_inspect : onnx_load)(parse->bytes, parse->size, parse->files,
-                                                       parse->file_count, &parse->error);
+    graph_release(parse->graph);
+    parse->graph = NULL;
 }
 
-static void on_worker(uv_work_t *work)
+static void read_graph(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    struct graph *graph = read_graph(parse);
-    if (graph && (parse->any_ops || ops_check_graph(graph, &parse->error)))
-        parse->graph = graph;
-    else
-        graph_release(graph);
+    parse->graph = parse->path ? onnx_load_path(parse->path, &parse->error)
+                               : onnx_load(parse->bytes, parse->size, parse->files,
+                                           parse->file_count, &parse->error);
+    if (parse->graph && !parse->any_ops && !ops_check_graph(parse->graph, &parse->error))
+        drop_graph(parse);
 }
 
-static void on_parsed(uv_work_t *work, int status)
+static void put_weights_away(uv_work_t *work)
+{
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    if (bulk_put_away(&parse->graph->bulk))
+        return;
+    error_no_memory(&parse->error);
+    drop_graph(parse);
+}
+
+static void finish(uv_work_t *work, int status)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
     struct server *server = work->loop->data;
+    if (status == UV_ECANCELED) {
+        error_set(&parse->error, STATUS_CANCELLED, "the load was cancelled");
+        drop_graph(parse);
+    }
     struct graph *graph = parse->graph;
     struct error error = parse->error;
-    if (status == UV_ECANCELED)
-        error_set(&error, STATUS_CANCELLED, "the load was cancelled");
     server->parsing--;
     parse->done(parse, graph, &error);
     graph_release(graph);
     malloc_trim(0); /* The parser's scratch, and the graph if it was a second copy. */
 }
 
+/* A client's weights are written out only once it is known that the graph will be kept. */
+static void on_read(uv_work_t *work, int status)
+{
+    const struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    if (parse->graph && !parse->path && !parse->any_ops &&
+        !registry_has_graph(work->loop->data, parse->graph))
+        uv_queue_work(work->loop, work, put_weights_away, finish);
+    else
+        finish(work, status);
+}
+
 void parse_start(struct server *server, struct parse *parse)
 {
     parse->graph = NULL;
     server->parsing++;
-    uv_queue_work(&server->loop, &parse->work, on_worker, on_parsed);
+    uv_queue_work(&server->loop, &parse->work, read_graph, on_read);
 }
 
 void parse_cancel(struct parse *parse)

@@ -5,8 +5,7 @@
 #include "onnx/onnx.h"
 #include "server/server.h"
 
-/* The caller sets `done`, and either `path` or the bytes, and leaves them until `done` is called.
- */
+/* The caller sets `done` and either `path` or the bytes, which must last until `done`. */
 struct parse {
     const char *path;
     const void *bytes;
@@ -14,7 +13,7 @@ struct parse {
     const struct onnx_file *files;
     size_t file_count;
     bool any_ops; /* The graph will not be run, so its ops need not be supported. */
-    /* Gets NULL and the error, or a graph that it must retain to keep. It may free the parse. */
+    /* Gets NULL and the error, or a graph that only model_create() keeps. It may free the parse. */
     void (*done)(struct parse *parse, struct graph *graph, struct error *error);
 
     uv_work_t work;

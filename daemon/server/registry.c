@@ -19,10 +19,21 @@ bool model_check_name(const char *name, struct error *error)
                               MAX_MODEL_NAME, PRIVATE_MODEL_MARK, name);
 }
 
-static struct shared_graph *share_graph(struct server *server, struct graph *graph)
+static struct shared_graph *find_graph(const struct server *server, const struct graph *graph)
 {
     struct shared_graph *shared;
     HASH_FIND(hh, server->graphs, &graph->hash, sizeof graph->hash, shared);
+    return shared;
+}
+
+bool registry_has_graph(const struct server *server, const struct graph *graph)
+{
+    return find_graph(server, graph);
+}
+
+static struct shared_graph *share_graph(struct server *server, struct graph *graph)
+{
+    struct shared_graph *shared = find_graph(server, graph);
     if (shared) {
         shared->references++;
         return shared;

@@ -52,6 +52,8 @@ struct model *model_retain(struct model *model);
 void model_release(struct model *model);
 void model_record_job(struct model *model, const struct job *job);
 
+/* Whether model_create() would share an identical graph, and not keep this one. */
+bool registry_has_graph(const struct server *server, const struct graph *graph);
 struct model *registry_get(const struct model *table, const char *name);
 /* The model that a request names, among those that its connection can see. */
 struct model *registry_find(const struct connection *connection, const msgpack_object *name,
