@@ -291,6 +291,21 @@ START_TEST(the_folder_is_served_warm_and_cannot_be_taken)
 }
 END_TEST
 
+START_TEST(a_reload_writes_out_no_unchanged_weights)
+{
+    struct tensor weight = tensor_random(DTYPE_FLOAT32, SHAPE(5 << 20), 1, 2);
+    const char *folder = temporary_folder();
+    put_file(folder, "large.onnx", adder_model("[n]", weight));
+    struct tkd tkd = tkd_start(test_format("--models '%s'", folder));
+    struct wire *wire = wire_connect(tkd.socket);
+    reply_result(wire_call(wire, "reload", NULL));
+    ck_assert_uint_eq(bytes_written(tkd) / tensor_bytes(&weight), 1);
+    ASSERT_ADDS(wire, "large", tensor_get(&weight, 0));
+    wire_close(wire);
+    tkd_stop(tkd);
+}
+END_TEST
+
 START_TEST(reloading_switches_without_a_failed_request)
 {
     const char *folder = temporary_folder();
@@ -338,6 +353,7 @@ Suite *test_suite(void)
     TCase *own = suite_add_case(suite, "own_daemon");
     tcase_add_test(own, identical_models_share_one_copy);
     tcase_add_test(own, the_folder_is_served_warm_and_cannot_be_taken);
+    tcase_add_test(own, a_reload_writes_out_no_unchanged_weights);
     tcase_add_test(own, reloading_switches_without_a_failed_request);
     if (geteuid() == 0) /* Only root can be two other users. */
         tcase_add_test(own, users_cannot_change_or_see_what_is_anothers);

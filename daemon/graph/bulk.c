@@ -1,6 +1,7 @@
 #include "graph/bulk.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -85,7 +86,11 @@ static bool copy_borrowed(struct bulk *bulk)
 
 bool bulk_put_away(struct bulk *bulk)
 {
-    return move_to_file(bulk) || copy_borrowed(bulk);
+    void *lender = bulk->lender;
+    bulk->lender = NULL;
+    bool moved = move_to_file(bulk) || copy_borrowed(bulk);
+    free(lender);
+    return moved;
 }
 
 void bulk_cool(const struct bulk *bulk)
@@ -98,5 +103,6 @@ void bulk_free(struct bulk *bulk)
 {
     if (bulk->mapped)
         munmap(bulk->mapped, bulk->bytes);
+    free(bulk->lender);
     arena_free(&bulk->arena);
 }

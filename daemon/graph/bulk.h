@@ -18,6 +18,7 @@ struct bulk {
     struct bulk_item *items;
     size_t bytes;
     char *mapped;
+    void *lender; /* The block that borrowed tensors lie in, if it is ours to free. */
 };
 
 /* Zeroed data for a tensor that stays where it is, since bulk_put_away() moves its `data`. */

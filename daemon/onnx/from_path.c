@@ -158,9 +158,11 @@ static struct graph *load_from_folder(struct folder *folder, const char *name, s
     if (!bytes)
         return NULL;
     struct graph *graph = load_model(bytes, (size_t)status->st_size, &folder->source, error);
-    bool whole = graph && (bulk_put_away(&graph->bulk) || error_no_memory(error));
-    free(bytes);
-    if (check_unchanged(folder, error) && whole)
+    if (graph)
+        graph->bulk.lender = bytes;
+    else
+        free(bytes);
+    if (check_unchanged(folder, error))
         return graph;
     graph_release(graph);
     return NULL;

@@ -23,7 +23,7 @@ struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *
 
 /*
  * Reads external data from the folder of `path`, and never from outside it or through a link.
- * Fails if any of the files changes meanwhile.
+ * Fails if any of the files changes meanwhile. The graph keeps the file until bulk_put_away().
  */
 struct graph *onnx_load_path(const char *path, struct error *error);
 

@@ -46,12 +46,13 @@ static void finish(uv_work_t *work, int status)
     malloc_trim(0); /* The parser's scratch, and the graph if it was a second copy. */
 }
 
-/* A client's weights are written out only once it is known that the graph will be kept. */
+/* Writing the weights out is slow, so it is left out for a graph that is sure to be dropped. */
 static void on_read(uv_work_t *work, int status)
 {
     const struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    if (parse->graph && !parse->path && !parse->any_ops &&
-        !registry_has_graph(work->loop->data, parse->graph))
+    if (parse->cancelled)
+        finish(work, UV_ECANCELED);
+    else if (parse->graph && !parse->any_ops && !registry_has_graph(work->loop->data, parse->graph))
         uv_queue_work(work->loop, work, put_weights_away, finish);
     else
         finish(work, status);
@@ -66,5 +67,6 @@ void parse_start(struct server *server, struct parse *parse)
 
 void parse_cancel(struct parse *parse)
 {
+    parse->cancelled = true;
     uv_cancel((uv_req_t *)&parse->work);
 }

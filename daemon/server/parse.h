@@ -17,12 +17,13 @@ struct parse {
     void (*done)(struct parse *parse, struct graph *graph, struct error *error);
 
     uv_work_t work;
+    bool cancelled;
     struct graph *graph;
     struct error error;
 };
 
 void parse_start(struct server *server, struct parse *parse);
-/* Skips the work, unless it has begun. `done` is called either way. */
+/* Skips the work that has not begun. `done` is called either way. */
 void parse_cancel(struct parse *parse);
 
 #endif
