@@ -122,7 +122,7 @@ static void drain(struct server *server)
     systemd_say_stopping("finishing the accepted requests");
     if (server->phase == PHASE_SERVING && !server->listener.inherited)
         on_arrival(&server->arrivals, 0, 0);
-    /* What clients have sent by now counts as accepted. */
+    /* What can be read from clients at once counts as accepted. */
     struct connection *connection;
     DL_FOREACH(server->connections, connection)
         input_receive(connection);
