@@ -51,4 +51,4 @@ test-asan test-tsan: test-%:
 		CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=$(SANITIZE)'
 
 include tests/lint.mk tests/python.mk tests/bench/bench.mk tests/service/service.mk
-include tests/fuzz/fuzz.mk tests/soak/soak.mk tests/bundle/bundle.mk
+include tests/fuzz/fuzz.mk tests/soak/soak.mk tests/bundle/bundle.mk tests/drivers/drivers.mk
