@@ -1,6 +1,7 @@
 """A tkd of the tests' own, on a socket in a temporary folder."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -18,12 +19,18 @@ class DaemonFailure(Exception):
     pass
 
 
+def daemon_command(build: Path) -> list[str]:
+    """Both settings are shell words. A test's own flags come later, and so prevail."""
+    daemon = shlex.split(os.environ.get("TKD_TEST_DAEMON", "")) or [str(build / "tkd")]
+    return daemon + shlex.split(os.environ.get("TKD_TEST_FLAGS", ""))
+
+
 class Daemon:
     def __init__(self, *flags: str, build: Path = DEFAULT_BUILD) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="tkd-")
         self._log = Path(self._folder.name, "log")
         self.socket = str(Path(self._folder.name, "socket"))
-        self._command = [str(build / "tkd"), "--socket", self.socket, *flags]
+        self._command = [*daemon_command(build), "--socket", self.socket, *flags]
         self.start()
 
     @staticmethod

@@ -20,11 +20,19 @@ static bool has_exited(struct process process)
     return info.si_pid != 0;
 }
 
+/* Both settings are shell text. A test's own flags come later, and so prevail. */
+static const char *daemon_command(void)
+{
+    const char *daemon = getenv("TKD_TEST_DAEMON"), *flags = getenv("TKD_TEST_FLAGS");
+    return test_format("%s %s", daemon && *daemon ? daemon : test_format("'%s'", built_path("tkd")),
+                       flags ? flags : "");
+}
+
 struct tkd tkd_start_at(const char *socket_path, const char *flags)
 {
     const char *command =
-        test_format("MESA_SHADER_CACHE_DIR='%s' exec '%s' --socket '%s' %s",
-                    built_path("shader-cache"), built_path("tkd"), socket_path, flags);
+        test_format("MESA_SHADER_CACHE_DIR='%s' exec %s --socket '%s' %s",
+                    built_path("shader-cache"), daemon_command(), socket_path, flags);
     struct tkd tkd = {process_start(command), socket_path};
     int probe;
     while ((probe = connect_socket(socket_path)) < 0) {
