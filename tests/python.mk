@@ -46,3 +46,4 @@ lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff format --check --quiet .
 	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz
 	$(MYPY) tests/models tests/bench
+	$(MYPY) $(wildcard tests/drivers/*.py)
