@@ -28,6 +28,8 @@ int main(int argc, char **argv)
         puts("tkd " TKD_VERSION);
         return EXIT_SUCCESS;
     }
+    /* Zink would compile a shader again for each size, and has given wrong answers by it. */
+    setenv("ZINK_INLINE_UNIFORMS", "false", 0);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* Weights that may not go to disk stay in memory. */
     return server_run(&options);

@@ -1,8 +1,9 @@
 // What every kernel starts from.
 //
 // A shader is put together from: the planner's #defines, this file, scalar.glsl, math.glsl and
-// checked.glsl where needed, the planner's prelude, tile.glsl for a matmul, and a .comp file. The
-// prelude keeps the coordinates of the primitive's loops in variables, and supplies:
+// checked.glsl where needed, the planner's prelude, tile.glsl for a matmul, a .comp file, which
+// supplies compute(), and main.glsl. The prelude keeps the coordinates of the primitive's loops in
+// variables, and supplies:
 //
 //   locate_outer(i), locate_row(i), locate_run(i)   set some of them from a flat index
 //   term(), seed(), key()                           the operands there, with all that was fused in
@@ -43,7 +44,7 @@ void read_uniforms();
 #endif
 
 #ifdef DEALS_ITEMS
-layout(binding = 0) uniform atomic_uint tickets;
+layout(binding = 1) uniform atomic_uint tickets;
 #endif
 
 // Returns which of its request's ITEMS this invocation has; possibly one past them.
@@ -92,3 +93,7 @@ uint uint_of(uint bits) { return bits; }
 vec4 float_of(uvec4 bits) { return uintBitsToFloat(bits); }
 ivec4 int_of(uvec4 bits) { return ivec4(bits); }
 uvec4 uint_of(uvec4 bits) { return bits; }
+
+// x itself, which no compiler can know, since ZERO is a uniform. They reorder, fuse and cancel
+// float arithmetic at will, and `precise` is not in ES 3.1; but they do nothing across this.
+float opaque(float x) { return float_of(bits_of(x) + uint(ZERO)); }

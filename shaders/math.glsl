@@ -7,12 +7,6 @@
 const float LN2 = 0.69314718;
 const float HALF_PI = 1.57079633;
 
-// A finite x, unchanged. Compilers reassociate sums, but not across this.
-float settled(float x)
-{
-    return max(x, -3.0e38);
-}
-
 // The leading 12 bits, so that the product of two is exact.
 float leading_bits(float x)
 {
@@ -51,9 +45,16 @@ float op_round(float x)
     return copy_sign(roundEven(x), x);
 }
 
+// Correctly rounded, in the way of op_div(), so that the root of a square is whole.
 float op_sqrt(float x)
 {
-    return x < 0.0 ? NAN : sqrt(x);
+    int e, m = mantissa_of(x, e), shift = 23 + (e & 1);
+    float square = float(m) * float(1 << shift), inverse = inversesqrt(square);
+    int root = int(square * inverse);
+    root += int(floor(float((m << shift) - root * root) * 0.5 * inverse));
+    root += int((m << shift) - root * root > root);
+    float size = float_of(uint((((e >> 1) + 126) << 23) + root));
+    return bits_of(x) > SIGN_BIT ? NAN : bits_of(x) << 1 == 0u || !is_finite(x) ? x : size;
 }
 
 // The m in [low, 2 low) with |x| = m 2^e, for a finite x that is not 0.
@@ -103,7 +104,7 @@ float split_exp(float x, out int k)
 {
     float whole = roundEven(x * 1.44269504);
     k = int(whole);
-    return expm1_near_zero(settled(x - whole * 0.693115234375) - whole * 3.19461849e-5);
+    return expm1_near_zero(opaque(x - whole * 0.693115234375) - whole * 3.19461849e-5);
 }
 
 // e^x - 1 for |x| <= 87.
@@ -112,7 +113,7 @@ float expm1_bounded(float x)
     int k;
     float q = split_exp(x, k);
     float power = shift_exponent(1.0, k);
-    return power * q + settled(power - 1.0);
+    return power * q + opaque(power - 1.0);
 }
 
 float op_exp(float x)
@@ -185,13 +186,13 @@ float atanh_tail(float s)
 float log1p_near_zero(float f)
 {
     float s = f / (2.0 + f);
-    return f - settled(f * s - 2.0 * atanh_tail(s));
+    return f - opaque(f * s - 2.0 * atanh_tail(s));
 }
 
 float op_log(float x)
 {
     int e;
-    float f = settled(split_float(x, SQRT_HALF, e) - 1.0);
+    float f = opaque(split_float(x, SQRT_HALF, e) - 1.0);
     float result = float(e) * LN2 + log1p_near_zero(f);
     return x < 0.0 ? NAN : !is_finite(x) ? x : x == 0.0 ? -INFINITY : result;
 }
@@ -230,19 +231,19 @@ float op_atanh(float x)
 vec2 log2_extended(float x)
 {
     int e;
-    float f = settled(split_float(x, SQRT_HALF, e) - 1.0);
+    float f = opaque(split_float(x, SQRT_HALF, e) - 1.0);
     float d = 2.0 + f;
     float d_high = leading_bits(d);
-    float d_low = f - settled(d_high - 2.0);
+    float d_low = f - opaque(d_high - 2.0);
     float s = f / d;
     float s_high = leading_bits(s);
-    float s_low = (settled(f - s_high * d_high) - s_high * d_low) / d;
+    float s_low = (opaque(f - s_high * d_high) - s_high * d_low) / d;
 
     // 2 / ln(2) is 2.884765625 + 6.24456778e-4.
-    float head = settled(s_high * 2.884765625);
-    float tail = settled(s_high * 6.24456778e-4 + (s_low + atanh_tail(s)) * 2.88539008);
+    float head = opaque(s_high * 2.884765625);
+    float tail = opaque(s_high * 6.24456778e-4 + (s_low + atanh_tail(s)) * 2.88539008);
     float high = leading_bits(float(e) + head + tail);
-    return vec2(high, settled(settled(float(e) - high) + head) + tail);
+    return vec2(high, opaque(opaque(float(e) - high) + head) + tail);
 }
 
 // |x|^y for finite numbers, x not 0.
@@ -250,10 +251,10 @@ float pow_finite(float x, float y)
 {
     vec2 logarithm = log2_extended(x);
     float y_high = leading_bits(y);
-    float head = settled(y_high * logarithm.x);
-    float tail = settled(settled(y - y_high) * logarithm.x + y * logarithm.y);
+    float head = opaque(y_high * logarithm.x);
+    float tail = opaque(opaque(y - y_high) * logarithm.x + y * logarithm.y);
     float whole = roundEven(head + tail);
-    float m = 1.0 + expm1_near_zero((settled(head - whole) + tail) * LN2);
+    float m = 1.0 + expm1_near_zero((opaque(head - whole) + tail) * LN2);
     return head > 256.0 ? INFINITY : head < -256.0 ? 0.0 : op_scale(m, whole);
 }
 
@@ -351,7 +352,7 @@ float reduce_angle(float x, out uint quadrant)
     bool small = abs(x) < 0.785;
     quadrant = small ? 0u : (high + 0x20000000u) >> 30;
     float rest = float(int(high - (quadrant << 30))) + float(int(low)) * 2.32830644e-10;
-    return !is_finite(x) ? NAN : small ? abs(x) : settled(rest) * 1.46291808e-9; // 2 pi / 2^32
+    return !is_finite(x) ? NAN : small ? abs(x) : opaque(rest) * 1.46291808e-9; // 2 pi / 2^32
 }
 
 // sin(r + quadrant pi/2) for |r| <= pi/4.

@@ -7,7 +7,7 @@ int row_start[TILE_ROWS];
 #define LEFT_QUAD(r) left_quad(row_start[r] + left)
 #define RIGHT_QUAD(k, q) right_quad(right + (k) * pitch + q)
 
-void main()
+void compute()
 {
     int item = start(), row, column;
     if (item >= ITEMS)

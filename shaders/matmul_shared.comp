@@ -39,7 +39,7 @@ void stage()
 #define LEFT_QUAD(r) lefts[(own_row + r) * 4 + quad]
 #define RIGHT_QUAD(k, q) rights[(4 * quad + k) * BLOCK_QUADS + own_quad + q * ACROSS]
 
-void main()
+void compute()
 {
     int item = start(), row, column;
     if (item - IN_GROUP >= ITEMS)

@@ -6,7 +6,7 @@ shared VALUE parts[GROUP_SIZE];
 #define LEFT_QUAD(r) left_quad(left + quad)
 #define RIGHT_QUAD(k, q) right_quad(top + (4 * quad + k) * (PANEL >> 2))
 
-void main()
+void compute()
 {
     int item = start(), row, column;
     if (item - IN_GROUP >= ITEMS)

@@ -35,7 +35,7 @@ void finish_lanes(VALUE total)
 #if TEAMS
 shared VALUE totals[GROUP_SIZE];
 
-void main()
+void compute()
 {
     int item = start(), team = 1 << TEAM_BITS, member = item & (team - 1);
     VALUE total = IDENTITY;
@@ -61,7 +61,7 @@ void main()
     ALONG_STRIP = first + i; \
     finish_lanes(fold_runs(0, 1));
 
-void main()
+void compute()
 {
     FOR_EACH_ITEM(item) {
         locate_outer(item);

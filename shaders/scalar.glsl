@@ -25,7 +25,6 @@ bool ordered(uint a, uint b) { return true; }
 #define COMMON_OPS(T) \
     T op_neg(T a) { return -a; } \
     T op_add(T a, T b) { return a + b; } \
-    T op_sub(T a, T b) { return a - b; } \
     T op_mul(T a, T b) { return a * b; } \
     T op_where(uint condition, T a, T b) { return condition != 0u ? a : b; } \
     uint op_equal(T a, T b) { return uint(ordered(a, b)) & uint(a == b); } \
@@ -45,9 +44,51 @@ FOR_EACH_TYPE(COMMON_OPS)
 
 float op_abs(float a) { return abs(a); }
 float op_sign(float a) { return is_nan(a) ? a : sign(a); }
-float op_div(float a, float b) { return a / b; }
+float op_sub(float a, float b) { return a - opaque(b); } // Else x - x is 0 even for a NaN.
 float op_min(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
 float op_max(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
+
+// The 24 bits m with |x| = m 2^(e - 23), for a finite x that is not 0.
+int mantissa_of(float x, out int e)
+{
+    int bits = int(bits_of(x) & ~SIGN_BIT);
+    if (bits < 0x00800000)
+        bits = floatBitsToInt(float(bits)) - (149 << 23);
+    e = (bits >> 23) - 127;
+    return (bits & 0x007fffff) | 0x00800000;
+}
+
+// The bits of m 2^(e - 23), for an m from 2^23 to 2^24.
+uint join_bits(int m, int e)
+{
+    int lost = clamp(-126 - e, 0, 26);
+    int kept = (m + (1 << lost >> 1)) >> lost;
+    return min((uint(clamp(e + 126, 0, 254)) << 23) + uint(kept), 0x7f800000u);
+}
+
+// n 2^shift / d to the nearest integer, which has 24 bits. The estimate is off by a few at most,
+// so the remainder is small, and exact although its terms overflow. There are no ties.
+int divide_mantissas(int n, int d, int shift)
+{
+    float inverse = 1.0 / float(d);
+    int quotient = int(float(n) * inverse * float(1 << shift));
+    int rest = (n << shift) - quotient * d;
+    int step = int(floor(float(rest) * inverse));
+    return quotient + step + int(2 * (rest - step * d) > d);
+}
+
+// Correctly rounded. A GPU's own a / b is a * (1 / b), by which 41 / 41 is less than 1.
+float op_div(float a, float b)
+{
+    int a_exponent, b_exponent;
+    int n = mantissa_of(a, a_exponent), d = mantissa_of(b, b_exponent), low = int(n < d);
+    uint size = join_bits(divide_mantissas(n, d, 23 + low), a_exponent - b_exponent - low);
+    bool vanishes = bits_of(a) << 1 == 0u || is_inf(b);
+    bool explodes = bits_of(b) << 1 == 0u || is_inf(a);
+    size = vanishes ? 0u : explodes ? 0x7f800000u : size;
+    bool undefined = (vanishes && explodes) || !ordered(a, b);
+    return undefined ? NAN : float_of(size | ((bits_of(a) ^ bits_of(b)) & SIGN_BIT));
+}
 
 // ---- Integers. GLSL leaves negative remainders, division by 0 and long shifts undefined. ----
 
@@ -95,6 +136,7 @@ int op_pow(int base, int count)
 }
 
 #define INTEGER_OPS(T) \
+    T op_sub(T a, T b) { return a - b; } \
     T op_min(T a, T b) { return min(a, b); } \
     T op_max(T a, T b) { return max(a, b); } \
     T op_not(T a) { return ~a; } \

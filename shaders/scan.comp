@@ -24,7 +24,7 @@ VALUE fold_on(VALUE total, VALUE next)
 VALUE fold_on(VALUE total, VALUE next) { return FOLD_LANES(total, next); }
 #endif
 
-void main()
+void compute()
 {
     int item = start();
 #if IN_STEP

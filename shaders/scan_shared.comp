@@ -9,7 +9,7 @@ shared VALUE staged[GROUP_SIZE][STEPS + 1];
 #define EACH_STAGED_LINE \
     for (int line = IN_GROUP / STEPS; line < lines && place < steps; line += GROUP_SIZE / STEPS)
 
-void main()
+void compute()
 {
     int item = start(), first = item - IN_GROUP, place = IN_GROUP % STEPS;
     if (first >= ITEMS)

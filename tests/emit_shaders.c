@@ -28,7 +28,7 @@ int main(int argc, char **argv)
 {
     int emitted = 0;
     for (int i = 2; i < argc; i++) {
-        /* Devices take turns, which covers each kernel on each at a third of the cost. */
+        /* Devices take turns, which covers each kernel on each at a quarter of the cost. */
         enum test_device device = (enum test_device)(i % DEVICE_COUNT);
         struct error error;
         struct graph *graph = onnx_load_path(argv[i], &error);

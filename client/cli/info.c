@@ -22,6 +22,7 @@ static void print_summary(const struct cli *cli, const tk_value *info)
     table_add(&table, "%s%s", string_at(device, "renderer"),
               tk_bool(tk_get(device, "software")) ? ": software, on the CPU" : "");
     add_row(&table, "driver", string_at(device, "gl_version"));
+    add_row(&table, "family", string_at(device, "family"));
     table_add(&table, "ops");
     table_add(&table, "%zu (--ops lists them)", tk_length(tk_get(info, "ops")));
 

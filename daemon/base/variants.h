@@ -18,7 +18,7 @@ enum choice {
 enum tiling {
     TILING_SHARED,         /* A group stages 64 × 64 results' operands in shared memory. */
     TILING_SHARED_WIDE,    /* 64 × 128. */
-    TILING_REGISTERS,      /* An invocation keeps 4 × 8 results and loads for itself. */
+    TILING_REGISTERS,      /* An invocation keeps 4 × 8 or 4 × 4 results and loads for itself. */
     TILING_REGISTERS_WIDE, /* 16 × 16. */
 };
 
@@ -39,7 +39,7 @@ enum windows {
     WINDOWS_WINOGRAD,
 };
 
-/* One of the above for each choice. All zeros suits a usual GPU. */
+/* One of the above for each choice. */
 struct variants {
     uint8_t of[CHOICE_COUNT];
 };
@@ -48,15 +48,5 @@ struct variants {
 #define CHOICE_NAMES "matmul", "convolution", "reduce", "scan", "loads", "windows"
 extern const char *const choice_names[CHOICE_COUNT];
 const char *variant_name(enum choice choice, int variant);
-
-/* llvmpipe has no coalescing or shared memory to gain from, and reads a texture buffer several
- * times faster than a storage buffer. */
-#define SOFTWARE_VARIANTS                                                             \
-    ((struct variants){{TILING_REGISTERS_WIDE, TILING_REGISTERS_WIDE, FOLDING_SERIAL, \
-                        FOLDING_SERIAL, LOADS_TEXTURE, WINDOWS_WINOGRAD}})
-
-/* Small GPUs, such as Mali, keep shared memory in the same cache as any other. */
-#define SMALL_GPU_VARIANTS \
-    ((struct variants){{TILING_REGISTERS, TILING_REGISTERS, FOLDING_SERIAL, FOLDING_SERIAL}})
 
 #endif

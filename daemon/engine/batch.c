@@ -32,6 +32,7 @@ struct batch *batch_begin(struct engine *engine, struct task *const *tasks, size
     batch->cached->references++;
     batch->plan = batch->cached->plan;
     batch->dispatch = batch->plan->dispatches;
+    batch->profile_start = tasks[0]->profile_count;
     for (; batch->count < count; batch->count++) {
         batch->tasks[batch->count] = tasks[batch->count];
         tasks[batch->count]->engine = engine;
@@ -145,7 +146,7 @@ static int64_t run_piece(struct batch *batch, int64_t work)
         gpu_barrier();
     struct profile_row *row = profile_row(batch);
     uint64_t start = row ? (gpu_finish(), clock_ns()) : 0;
-    gpu_run(batch->engine->gpu, dispatch, &piece);
+    gpu_run(batch->engine->gpu, dispatch, &piece, &batch->tally);
     if (row) {
         gpu_finish();
         row->ns += clock_ns() - start;
@@ -191,7 +192,7 @@ static bool start_run(struct batch *batch, struct error *error)
     batch->uploaded = true;
     if (bytes == 0)
         return true;
-    if (!scratch_take(batch->engine, bytes, &batch->scratch, error))
+    if (!batch->scratch.name && !scratch_take(batch->engine, bytes, &batch->scratch, error))
         return false;
     batch_wrap(batch);
     return batch_upload(batch, error);
@@ -217,10 +218,25 @@ static void abandon(struct batch *batch, const struct error *error)
     batch->over = true;
 }
 
+/* A driver may find that it is out of memory only as it compiles or dispatches. */
+static bool restart(struct batch *batch, const struct error *error)
+{
+    if (batch->over || batch->restarted || !memory_reclaim_all(batch->engine, error))
+        return false;
+    gpu_barrier();
+    tally_destroy(&batch->tally);
+    batch->tasks[0]->profile_count = batch->profile_start;
+    batch->dispatch = batch->plan->dispatches;
+    batch->request = batch->group = 0;
+    batch->uploaded = false;
+    batch->restarted = true;
+    return true;
+}
+
 bool batch_step(struct batch *batch)
 {
     struct error error;
-    if (!try_step(batch, &error))
+    if (!try_step(batch, &error) && !restart(batch, &error))
         abandon(batch, &error);
     return !batch->over;
 }
@@ -238,6 +254,7 @@ void batch_end(struct batch *batch)
         abandon(batch, &error);
     }
     batch_unwrap(batch);
+    tally_destroy(&batch->tally);
     spare_give(batch->engine, &batch->scratch);
     cache_release(batch->engine, batch->cached);
     free(batch);

@@ -1,6 +1,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/family.h"
+#include "base/log.h"
 #include "engine/internal.h"
 
 /* Carried tensors are copied in and out of a batch, which pays only while they are small. */
@@ -10,9 +12,10 @@ enum {
     FIRST_SLICE_WORK = 50000000
 };
 
-static size_t half_of_host_memory(void)
+static size_t usual_memory_limit(const struct family *family)
 {
-    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 2;
+    size_t half = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 2;
+    return family->memory ? MIN(family->memory, half) : half;
 }
 
 struct engine *engine_open(const struct engine_options *options, struct error *error)
@@ -23,15 +26,16 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         error_no_memory(error);
         return NULL;
     }
-    engine->gpu = gpu_open(options->device, options->baseline, error);
+    engine->gpu = gpu_open(&options->device, error);
     if (!engine->gpu) {
         bin_close(engine);
         free(engine);
         return NULL;
     }
     engine->limits = &gpu_info(engine->gpu)->limits;
-    engine->stats.device_limit =
-        options->memory_limit ? options->memory_limit : half_of_host_memory();
+    engine->stats.device_limit = options->memory_limit
+                                     ? options->memory_limit
+                                     : usual_memory_limit(gpu_info(engine->gpu)->family);
     engine->slice_work = FIRST_SLICE_WORK;
     return engine;
 }
@@ -53,6 +57,23 @@ const struct device_info *engine_device(const struct engine *engine)
 bool engine_lost(const struct engine *engine)
 {
     return gpu_lost(engine->gpu);
+}
+
+bool engine_compiling(const struct engine *engine)
+{
+    return gpu_compiling(engine->gpu);
+}
+
+bool engine_confirm(struct engine *engine, const struct tally *tally, struct error *error)
+{
+    bool ran = tally_check(engine->gpu, tally, error);
+    if (!ran && memory_reclaim_all(engine, error))
+        ran = tally_check(engine->gpu, tally, error);
+    if (ran || error->code != STATUS_UNAVAILABLE)
+        return ran;
+    log_warning("%s", error->message);
+    engine->slice_work = MIN(engine->slice_work, FIRST_SLICE_WORK); /* Dropped work seemed fast. */
+    return false;
 }
 
 struct engine_stats engine_stats(const struct engine *engine)

@@ -10,8 +10,7 @@
 #include "graph/graph.h"
 
 struct engine_options {
-    const char *device;  /* Part of a renderer's name, or a device's path; NULL for the best. */
-    bool baseline;       /* Use only what OpenGL ES 3.1 guarantees. */
+    struct device_options device;
     size_t memory_limit; /* Of device memory; 0 for the default. */
 };
 
@@ -27,8 +26,10 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
 void engine_close(struct engine *engine);
 const struct device_info *engine_device(const struct engine *engine);
 struct engine_stats engine_stats(const struct engine *engine);
-/* Whether the driver has reset the device. Every batch then fails with `unavailable`. */
+/* Whether the device was reset, or runs nothing. Every batch then fails with `unavailable`. */
 bool engine_lost(const struct engine *engine);
+/* For any thread: whether a shader is being compiled, which may rightly take minutes. */
+bool engine_compiling(const struct engine *engine);
 /* The device memory that the weights of the graph with this hash take. */
 size_t engine_graph_bytes(const struct engine *engine, struct hash graph);
 /* Drops the plans of the graph with this hash, and with them its weights. */

@@ -7,6 +7,7 @@
  * Plans that scatter therefore work on copies.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/internal.h"
 
@@ -66,6 +67,14 @@ void batch_wrap(struct batch *batch)
     wrap_inputs(batch);
     if (!batch->plan->checkpoint)
         wrap_outputs(batch);
+}
+
+/* After a lost dispatch they may show what scratch memory held before. */
+void batch_wipe(struct batch *batch)
+{
+    struct task *task = batch->tasks[0];
+    if (batch->wrapped && task->room_used > 0)
+        memset(task->room, 0, task->room_used);
 }
 
 void batch_unwrap(struct batch *batch)

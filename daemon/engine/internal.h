@@ -23,10 +23,18 @@ struct engine {
     int64_t slice_work;        /* What the device gets through in one slice. */
 };
 
+/* Whether all the work on the tally ran. Nothing that it wrote may be used before. */
+bool engine_confirm(struct engine *engine, const struct tally *tally, struct error *error);
+
 /* ---- memory.c: every buffer counts against the limit, and caches give way to it ---- */
 
 bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error);
 void memory_give(struct engine *engine, struct buffer *buffer);
+/* buffer_map(), for which a driver may need memory too. */
+uint32_t *memory_map(struct engine *engine, struct location at, size_t bytes, bool overwrite,
+                     struct error *error);
+/* If the error is a lack of memory, frees all that is idle and returns true. */
+bool memory_reclaim_all(struct engine *engine, const struct error *error);
 /* Fresh memory costs more than most ops, so the largest buffers that are given back are kept. */
 bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer *buffer);
 void spare_give(struct engine *engine, struct buffer *buffer);
@@ -62,6 +70,7 @@ struct making {
     struct buffer buffer;
     const struct dispatch *dispatch;
     int64_t done; /* Groups of that dispatch, or elements of an upload. */
+    struct tally tally;
 };
 
 struct cached_plan {
@@ -153,7 +162,9 @@ struct batch {
     const struct plan *plan;
     struct buffer scratch;
     struct buffer *wrapped; /* By region, those that lie in the request's own memory; or NULL. */
-    bool uploaded, over;
+    struct tally tally;
+    size_t profile_start; /* The rows that its task had before it. */
+    bool uploaded, over, restarted;
 
     const struct dispatch *dispatch; /* What runs next, */
     int64_t request, group;          /* and from where. */
@@ -171,6 +182,8 @@ bool can_wrap(const struct engine *engine, const struct region *region, enum dty
 /* Puts what regions it can in the request's own memory, and lets go of that memory. */
 void batch_wrap(struct batch *batch);
 void batch_unwrap(struct batch *batch);
+/* Clears the outputs that kernels wrote in place. */
+void batch_wipe(struct batch *batch);
 /* These two fail for the whole batch. What concerns one task goes into its own error. */
 bool batch_upload(struct batch *batch, struct error *error);
 /* On success, each task is then done, failed or paused. */

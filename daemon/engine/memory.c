@@ -5,6 +5,32 @@ static size_t unused(const struct engine *engine)
     return engine->stats.device_limit - engine->stats.device_bytes;
 }
 
+/* Frees some of what is idle, the least useful first. Returns whether there was any. */
+static bool reclaim(struct engine *engine)
+{
+    bin_empty(engine);
+    size_t before = engine->stats.device_bytes;
+    while (engine->stats.device_bytes == before && (spares_drop(engine) || cache_evict(engine)))
+        continue;
+    /* The driver keeps a destroyed buffer while it is bound or in use. */
+    gpu_unbind(engine->gpu);
+    gpu_finish();
+    return engine->stats.device_bytes < before;
+}
+
+/* The driver can run out below the limit: other programs use the device too. */
+static bool worth_retrying(struct engine *engine, const struct error *error, int tries)
+{
+    return error->code == STATUS_OVERLOADED && (reclaim(engine) || tries == 1);
+}
+
+bool memory_reclaim_all(struct engine *engine, const struct error *error)
+{
+    while (error->code == STATUS_OVERLOADED && reclaim(engine))
+        continue;
+    return error->code == STATUS_OVERLOADED;
+}
+
 bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error)
 {
     size_t limit = MIN(engine->stats.device_limit, MAX_BUFFER_BYTES);
@@ -17,10 +43,27 @@ bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, str
             return error_set(error, STATUS_OVERLOADED,
                              "%zu KiB of device memory are needed, and %zu KiB are free",
                              bytes / KIB, unused(engine) / KIB);
-    if (!buffer_create(engine->gpu, bytes, buffer, error))
-        return false;
+    struct error refusal; /* `error` may be a task's, which fails if it is ever set. */
+    for (int tries = 1; !buffer_create(engine->gpu, bytes, buffer, &refusal); tries++)
+        if (!worth_retrying(engine, &refusal, tries))
+            return error_set(error, refusal.code, "%s", refusal.message);
     engine->stats.device_bytes += bytes;
     return true;
+}
+
+uint32_t *memory_map(struct engine *engine, struct location at, size_t bytes, bool overwrite,
+                     struct error *error)
+{
+    struct error refusal;
+    for (int tries = 1;; tries++) {
+        uint32_t *words = buffer_map(engine->gpu, at, bytes, overwrite, &refusal);
+        if (words)
+            return words;
+        if (!worth_retrying(engine, &refusal, tries))
+            break;
+    }
+    *error = refusal;
+    return NULL;
 }
 
 void memory_give(struct engine *engine, struct buffer *buffer)

@@ -22,7 +22,7 @@ static struct location own_copy(const struct batch *batch, int id, size_t reques
 
 static uint32_t *map_region(struct batch *batch, int id, bool overwrite, struct error *error)
 {
-    return buffer_map(batch->engine->gpu, batch_locate(batch, id),
+    return memory_map(batch->engine, batch_locate(batch, id),
                       batch->plan->regions[id].bytes * batch->count, overwrite, error);
 }
 
@@ -130,7 +130,7 @@ static bool read_export(struct batch *batch, const struct export *export, size_t
         return error_no_memory(&task->error);
     if (at.buffer) {
         const uint32_t *words =
-            buffer_map(batch->engine->gpu, at, (size_t)count * WORD, false, &task->error);
+            memory_map(batch->engine, at, (size_t)count * WORD, false, &task->error);
         if (!words)
             return false;
         if (words != data) /* Else it was computed in place. */
@@ -156,7 +156,7 @@ static bool upload_export(struct batch *batch, const struct export *export, size
     const char *data =
         (const char *)input->data + (size_t) export->offset * dtype_size(input->dtype);
     int64_t count = shape_count(&export->tensor.shape);
-    uint32_t *words = buffer_map(batch->engine->gpu, to, (size_t)count * WORD, true, &task->error);
+    uint32_t *words = memory_map(batch->engine, to, (size_t)count * WORD, true, &task->error);
     if (!words)
         return false;
     bool fits = elements_to_words(input->dtype, data, count, words, &task->error);
@@ -237,7 +237,10 @@ static bool deliver_answer(struct batch *batch, size_t request)
 
 bool batch_download(struct batch *batch, struct error *error)
 {
-    gpu_barrier();
+    if (!engine_confirm(batch->engine, &batch->tally, error)) {
+        batch_wipe(batch);
+        return false;
+    }
     if (!collect_faults(batch, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {

@@ -19,11 +19,17 @@ static void release(struct engine *engine, struct weight **holder)
     free(weight);
 }
 
+static void stop_making(struct engine *engine, struct making *making)
+{
+    memory_give(engine, &making->buffer);
+    tally_destroy(&making->tally);
+}
+
 void weights_release(struct engine *engine, struct cached_plan *cached)
 {
     for (int id = 0; id < cached->plan->region_count; id++)
         release(engine, &cached->weights[id]);
-    memory_give(engine, &cached->making.buffer);
+    stop_making(engine, &cached->making);
 }
 
 static void hold(struct engine *engine, struct cached_plan *cached, int id, struct weight *weight)
@@ -87,7 +93,7 @@ static bool upload_some(struct engine *engine, const struct region *region, stru
 {
     int64_t count = MIN(region->count - making->done, UPLOAD_STEP);
     struct location at = {making->buffer.name, (size_t)making->done * sizeof(uint32_t)};
-    uint32_t *words = buffer_map(engine->gpu, at, (size_t)count * sizeof(uint32_t), true, error);
+    uint32_t *words = memory_map(engine, at, (size_t)count * sizeof(uint32_t), true, error);
     if (!words)
         return false;
     const char *data =
@@ -99,9 +105,9 @@ static bool upload_some(struct engine *engine, const struct region *region, stru
 }
 
 /* Returns how many groups it ran. */
-static int64_t compute_piece(struct engine *engine, const struct cached_plan *cached)
+static int64_t compute_piece(struct engine *engine, struct cached_plan *cached)
 {
-    const struct making *making = &cached->making;
+    struct making *making = &cached->making;
     const struct dispatch *dispatch = making->dispatch;
     struct piece piece = {making->done, groups_in_piece(dispatch, making->done, engine->slice_work),
                           1};
@@ -117,7 +123,7 @@ static int64_t compute_piece(struct engine *engine, const struct cached_plan *ca
         piece.starts[i] = (struct location){buffer.name, binding->start, in_place};
         piece.bytes[i] = binding->bytes;
     }
-    gpu_run(engine->gpu, dispatch, &piece);
+    gpu_run(engine->gpu, dispatch, &piece, &making->tally);
     gpu_barrier();
     gpu_end_slice(engine->gpu);
     for (int i = 0; i < dispatch->binding_count; i++)
@@ -136,8 +142,10 @@ static bool compute_some(struct engine *engine, struct cached_plan *cached, stru
     if (!compiled)
         return true;
     making->done += compute_piece(engine, cached);
-    if (making->done == dispatch->groups)
-        *making = (struct making){making->region, making->buffer, dispatch->next};
+    if (making->done == dispatch->groups) {
+        making->dispatch = dispatch->next;
+        making->done = 0;
+    }
     return gpu_check(engine->gpu, error);
 }
 
@@ -145,6 +153,9 @@ static bool compute_some(struct engine *engine, struct cached_plan *cached, stru
 static bool publish(struct engine *engine, struct cached_plan *cached, struct error *error)
 {
     struct making *making = &cached->making;
+    if (!engine_confirm(engine, &making->tally, error) || !gpu_check(engine->gpu, error))
+        return false;
+    tally_destroy(&making->tally);
     if (attach(engine, cached, making->region)) {
         memory_give(engine, &making->buffer);
         return true;
@@ -191,6 +202,6 @@ bool weights_step(struct engine *engine, struct cached_plan *cached, struct erro
     bool made = go_on_making(engine, cached, error);
     bulk_cool(&cached->plan->graph->bulk);
     if (!made)
-        memory_give(engine, &cached->making.buffer);
+        stop_making(engine, &cached->making);
     return made;
 }

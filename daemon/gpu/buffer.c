@@ -3,11 +3,12 @@
 bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error)
 {
     *buffer = (struct buffer){.bytes = bytes};
+    defer_errors(gpu);
     glGenBuffers(1, &buffer->name);
     glBindBuffer(GL_COPY_WRITE_BUFFER, buffer->name);
     size_t slack = gpu->info.limits.texture_buffers ? STRETCH + 1 : 0;
     glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)(bytes + slack), NULL, GL_DYNAMIC_COPY);
-    if (gpu_check(gpu, error))
+    if (call_succeeded(gpu, error))
         return true;
     buffer_destroy(buffer);
     return false;
@@ -42,10 +43,11 @@ uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool ove
 {
     GLbitfield access =
         overwrite ? GL_MAP_WRITE_BIT | GL_MAP_INVALIDATE_RANGE_BIT : GL_MAP_READ_BIT;
+    defer_errors(gpu);
     glBindBuffer(GL_COPY_WRITE_BUFFER, at.buffer);
     uint32_t *words =
         glMapBufferRange(GL_COPY_WRITE_BUFFER, (GLintptr)at.offset, (GLsizeiptr)bytes, access);
-    if (!words && gpu_check(gpu, error))
+    if (!words && call_succeeded(gpu, error))
         error_set(error, STATUS_INTERNAL, "the driver cannot map %zu bytes", bytes);
     return words;
 }

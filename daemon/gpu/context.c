@@ -1,23 +1,25 @@
-/* Finds the devices that EGL offers, and makes a headless context on the best or the named one. */
+/* Makes a headless context on the best device, or the named one. */
 #include "gpu/context.h"
 
 #include <stdio.h>
 #include <string.h>
-
-enum {
-    MAX_DEVICES = 32
-};
+#include <sys/stat.h>
 
 struct candidate {
-    EGLDeviceEXT device;
+    struct context context;
     char renderer[128];
-    const char *card, *render_node; /* Paths, or "". */
+    const struct family *family;
 };
 
-bool renderer_is_software(const char *renderer)
+/* Any will do, since nothing is drawn; but some drivers insist on one. */
+static EGLConfig any_config(EGLDisplay display, bool es)
 {
-    return strstr(renderer, "llvmpipe") || strstr(renderer, "softpipe") ||
-           strstr(renderer, "SwiftShader");
+    EGLConfig config = EGL_NO_CONFIG_KHR;
+    EGLint count, wanted[] = {EGL_RENDERABLE_TYPE, es ? EGL_OPENGL_ES3_BIT : EGL_OPENGL_BIT,
+                              EGL_SURFACE_TYPE, 0, EGL_NONE};
+    if (!epoxy_has_egl_extension(display, "EGL_KHR_no_config_context"))
+        eglChooseConfig(display, wanted, &config, 1, &count);
+    return config;
 }
 
 static bool create_context(struct context *context, EGLenum api, bool robust)
@@ -33,9 +35,14 @@ static bool create_context(struct context *context, EGLenum api, bool robust)
     if (!eglBindAPI(api))
         return false;
     context->robust = robust;
-    context->handle =
-        eglCreateContext(context->display, EGL_NO_CONFIG_KHR, EGL_NO_CONTEXT, attributes);
+    context->handle = eglCreateContext(context->display, any_config(context->display, es),
+                                       EGL_NO_CONTEXT, attributes);
     return context->handle != EGL_NO_CONTEXT;
+}
+
+static bool make_current(const struct context *context)
+{
+    return eglMakeCurrent(context->display, EGL_NO_SURFACE, EGL_NO_SURFACE, context->handle);
 }
 
 void context_close(struct context *context)
@@ -44,6 +51,8 @@ void context_close(struct context *context)
     if (context->handle != EGL_NO_CONTEXT)
         eglDestroyContext(context->display, context->handle);
     eglReleaseThread();
+    cache_indexes_save(context->cache_indexes);
+    cache_indexes_free(context->cache_indexes);
 }
 
 /* Also unloads the driver. The chosen one stays, as Mesa leaks when it is unloaded. */
@@ -54,87 +63,94 @@ static void pass_over(struct context *context)
 }
 
 /* Some drivers have no robust contexts, and others end the process on a reset without one. */
-static bool open_on(EGLDeviceEXT device, struct context *context)
+static bool open_on(EGLDisplay display, struct candidate *candidate)
 {
-    *context = (struct context){eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, device, NULL)};
-    if (context->display == EGL_NO_DISPLAY || !eglInitialize(context->display, NULL, NULL))
+    if (display == EGL_NO_DISPLAY || !eglInitialize(display, NULL, NULL))
         return false;
-    if ((create_context(context, EGL_OPENGL_ES_API, true) ||
-         create_context(context, EGL_OPENGL_ES_API, false) ||
-         create_context(context, EGL_OPENGL_API, true) ||
-         create_context(context, EGL_OPENGL_API, false)) &&
-        eglMakeCurrent(context->display, EGL_NO_SURFACE, EGL_NO_SURFACE, context->handle))
-        return true;
-    pass_over(context);
-    return false;
-}
-
-static const char *device_path(EGLDeviceEXT device, EGLint which)
-{
-    const char *path = eglQueryDeviceStringEXT(device, which);
-    return path ? path : "";
-}
-
-static struct candidate describe_current(EGLDeviceEXT device)
-{
-    enum {
-        DRM_RENDER_NODE_FILE = 0x3377 /* Newer than libepoxy's headers. */
-    };
-    struct candidate candidate = {device, "", device_path(device, EGL_DRM_DEVICE_FILE_EXT),
-                                  device_path(device, DRM_RENDER_NODE_FILE)};
-    (void)snprintf(candidate.renderer, sizeof candidate.renderer, "%s", glGetString(GL_RENDERER));
-    return candidate;
-}
-
-static bool is_wanted(const struct candidate *candidate, const char *name, bool last)
-{
-    if (!name)
-        return last || !renderer_is_software(candidate->renderer);
-    return strcasestr(candidate->renderer, name) || strcmp(candidate->card, name) == 0 ||
-           strcmp(candidate->render_node, name) == 0;
-}
-
-static bool report_choices(const char *name, const struct candidate *candidates, int count,
-                           struct error *error)
-{
-    char choices[800] = "";
-    for (int i = 0; i < count; i++) {
-        size_t length = strlen(choices);
-        (void)snprintf(choices + length, sizeof choices - length, "%s\"%s\"%s%s", i ? ", " : "",
-                       candidates[i].renderer, candidates[i].render_node[0] ? " at " : "",
-                       candidates[i].render_node);
+    struct context *context = &candidate->context;
+    *context = (struct context){display, .cache_indexes = cache_indexes_detach()};
+    if (!(create_context(context, EGL_OPENGL_ES_API, true) ||
+          create_context(context, EGL_OPENGL_ES_API, false) ||
+          create_context(context, EGL_OPENGL_API, true) ||
+          create_context(context, EGL_OPENGL_API, false)) ||
+        !make_current(context)) {
+        pass_over(context);
+        return false;
     }
-    return error_set(error, STATUS_NOT_FOUND, "no device matches \"%s\"; the devices are %s", name,
-                     choices);
+    (void)snprintf(candidate->renderer, sizeof candidate->renderer, "%s", glGetString(GL_RENDERER));
+    candidate->family = family_of(candidate->renderer, (const char *)glGetString(GL_VENDOR));
+    return true;
 }
 
-static int list_devices(EGLDeviceEXT *devices)
+/* In KiB. Only desktop GL tells of it, and GPUs that have none do not know the question. */
+static GLint dedicated_memory(const struct candidate *candidate)
 {
-    EGLint count = 0;
-    if (epoxy_has_egl() && (epoxy_has_egl_extension(EGL_NO_DISPLAY, "EGL_EXT_device_base") ||
-                            epoxy_has_egl_extension(EGL_NO_DISPLAY, "EGL_EXT_device_enumeration")))
-        eglQueryDevicesEXT(MAX_DEVICES, devices, &count);
-    return count;
+    struct context asking = {candidate->context.display};
+    GLint size = 0;
+    if (create_context(&asking, EGL_OPENGL_API, false) && make_current(&asking))
+        glGetIntegerv(GL_GPU_MEMORY_INFO_DEDICATED_VIDMEM_NVX, &size);
+    context_close(&asking);
+    return size;
+}
+
+static bool is_better(const struct candidate *one, const struct candidate *other)
+{
+    bool software = renderer_is_software(one->renderer);
+    if (software || renderer_is_software(other->renderer))
+        return !software;
+    GLint ours = dedicated_memory(one), theirs = dedicated_memory(other);
+    return ours != theirs ? ours > theirs : family_precedes(one->family, other->family);
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool goes_by(const char *name, const char *renderer, const struct display *display)
+{
+    return !name || strcasestr(renderer, name) || is_same_file(name, display->card) ||
+           is_same_file(name, display->render_node);
+}
+
+static void add_choice(char *choices, size_t size, const char *renderer, const char *node)
+{
+    size_t length = strlen(choices);
+    (void)snprintf(choices + length, size - length, "%s\"%s\"%s%s", length ? ", " : "", renderer,
+                   node[0] ? " at " : "", node);
+}
+
+static bool report_none(const char *name, const char *choices, struct error *error)
+{
+    if (name && choices[0])
+        return error_set(error, STATUS_NOT_FOUND, "no device matches \"%s\"; the devices are %s",
+                         name, choices);
+    return error_set(error, STATUS_UNAVAILABLE,
+                     "EGL offers no device with OpenGL ES 3.1 or OpenGL 4.3; is a driver installed "
+                     "(on Debian: libegl1, libegl-mesa0, libgles2 and libgl1-mesa-dri), and may "
+                     "this user open /dev/dri/renderD* (with ARM's libmali, /dev/mali0)?");
 }
 
 bool context_open(const char *device, struct context *context, struct error *error)
 {
-    EGLDeviceEXT devices[MAX_DEVICES];
-    struct candidate passed[MAX_DEVICES];
-    int count = list_devices(devices), passed_count = 0;
-    for (int i = 0; i < count; i++) {
-        if (!open_on(devices[i], context))
+    struct display displays[MAX_DISPLAYS];
+    struct candidate best = {0}, next;
+    char choices[800] = "";
+    for (int i = 0, count = list_displays(displays); i < count; i++) {
+        if (displays[i].handle == best.context.display || !open_on(displays[i].handle, &next))
             continue;
-        passed[passed_count] = describe_current(devices[i]);
-        if (is_wanted(&passed[passed_count++], device, i == count - 1))
-            return true;
-        pass_over(context);
+        add_choice(choices, sizeof choices, next.renderer, displays[i].render_node);
+        if (!goes_by(device, next.renderer, &displays[i]) ||
+            (best.family && !is_better(&next, &best))) {
+            pass_over(&next.context);
+            continue;
+        }
+        if (best.family)
+            pass_over(&best.context);
+        best = next;
     }
-    if (device && passed_count > 0)
-        return report_choices(device, passed, passed_count, error);
-    if (passed_count > 0 && open_on(passed[0].device, context))
-        return true;
-    return error_set(error, STATUS_UNAVAILABLE,
-                     "EGL offers no device with OpenGL ES 3.1 or OpenGL 4.3; is a driver installed "
-                     "(on Debian: libegl1, libegl-mesa0, libgles2 and libgl1-mesa-dri)?");
+    *context = best.context;
+    return (best.family && make_current(context)) || report_none(device, choices, error);
 }

@@ -5,6 +5,7 @@
 #include <epoxy/egl.h>
 #include <epoxy/gl.h>
 
+#include "base/family.h"
 #include "gpu/gpu.h"
 
 /*
@@ -16,10 +17,26 @@ enum {
     STRETCH = 0x100
 };
 
+enum { /* Of the atomic counters in shaders/. */
+    TALLY_BINDING,
+    TICKETS_BINDING,
+};
+
+enum {
+    MAX_DISPLAYS = 32,
+    NODE_PATH_BYTES = 256,
+};
+
+struct display {
+    EGLDisplay handle;
+    char card[NODE_PATH_BYTES], render_node[NODE_PATH_BYTES]; /* Or "". */
+};
+
 struct context {
     EGLDisplay display;
     EGLContext handle;
     bool robust; /* It reports resets. */
+    struct cache_index *cache_indexes;
 };
 
 struct gpu {
@@ -28,18 +45,34 @@ struct gpu {
     const char *version_line;
     struct gpu_stats stats;
     bool lost;
+    GLenum deferred; /* An error that gpu_check() has yet to report. */
+    atomic_bool compiling;
 
     struct program *programs, *by_age; /* A hash table, and a list with the stalest first. */
     GLuint textures[MAX_BINDINGS];     /* One on each unit, to look at buffers through. */
     struct buffer spare;               /* Bound by the empty run that finishes a compilation. */
     GLsync slice;                      /* The end of the one in flight. */
+    GLuint tickets;                    /* The counter that deals items out. */
+    uint32_t tally_start;              /* Of the latest tally. */
 };
 
+/* Returns how many there are. None is initialised, and some may be EGL_NO_DISPLAY. */
+int list_displays(struct display displays[MAX_DISPLAYS]);
 /* Leaves the chosen device's context current. */
 bool context_open(const char *device, struct context *context, struct error *error);
 void context_close(struct context *context);
-bool renderer_is_software(const char *renderer);
 
+/* Those that drivers have mapped since the last call. */
+struct cache_index *cache_indexes_detach(void);
+void cache_indexes_save(struct cache_index *indexes);
+void cache_indexes_free(struct cache_index *indexes);
+
+/* These two go round a call that may be tried again, to tell its failure from earlier ones. */
+void defer_errors(struct gpu *gpu);
+bool call_succeeded(struct gpu *gpu, struct error *error);
+
+/* Binds the tally for the next dispatch, which has this many groups. */
+void tally_launch(struct gpu *gpu, struct tally *tally, uint32_t groups);
 void forget_programs(struct gpu *gpu);
 bool can_wrap_memory(void);
 /* Returns how many cores llvmpipe computes on. */

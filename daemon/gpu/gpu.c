@@ -12,40 +12,57 @@ static int64_t query(GLenum name)
     return value;
 }
 
-static struct device_limits query_limits(bool software)
+/* GL allows a texture buffer as few as 65,536 elements, which would cut every tensor to pieces. */
+static bool has_texture_buffers(void)
 {
-    bool small = query(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS) < 512;
-    struct device_limits limits = {
-        .bindings = (int)MIN(query(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
-                             MIN(query(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS), MAX_BINDINGS)),
-        .group_size = small ? 128 : 256,
-        .binding_bytes = MIN((size_t)query(GL_MAX_SHADER_STORAGE_BLOCK_SIZE), GIB),
-        .alignment = (size_t)MAX(query(GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT), 64)};
-    if (software || small)
-        limits.variants = software ? SOFTWARE_VARIANTS : SMALL_GPU_VARIANTS;
-    limits.host_memory = software && can_wrap_memory();
-    if (software && (epoxy_is_desktop_gl() || epoxy_gl_version() >= 32)) {
-        limits.texture_buffers = true;
-        limits.binding_bytes =
-            MIN(limits.binding_bytes, (size_t)query(GL_MAX_TEXTURE_BUFFER_SIZE) * sizeof(uint32_t));
-        limits.alignment = MAX(limits.alignment, (size_t)query(GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT));
-    }
-    return limits;
+    return (epoxy_is_desktop_gl() || epoxy_gl_version() >= 32) &&
+           (size_t)query(GL_MAX_TEXTURE_BUFFER_SIZE) * sizeof(uint32_t) >=
+               BASELINE_LIMITS.binding_bytes;
 }
 
-static void describe(struct gpu *gpu, bool baseline)
+static struct device_limits query_limits(void)
+{
+    return (struct device_limits){
+        .texture_buffers = has_texture_buffers(),
+        .bindings = (int)MIN(query(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+                             MIN(query(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS), MAX_BINDINGS)),
+        .group_size = (int)query(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+        .binding_bytes = MIN((size_t)query(GL_MAX_SHADER_STORAGE_BLOCK_SIZE), GIB),
+        .alignment = (size_t)MAX(query(GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT), 64)};
+}
+
+static void fit_to_textures(struct device_limits *limits)
+{
+    limits->binding_bytes =
+        MIN(limits->binding_bytes, (size_t)query(GL_MAX_TEXTURE_BUFFER_SIZE) * sizeof(uint32_t));
+    limits->alignment = MAX(limits->alignment, (size_t)query(GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT));
+}
+
+/* For a device that computes in the host's threads. */
+static void offer_host(struct device_limits *limits, const char *renderer, int cores)
+{
+    limits->host_memory = can_wrap_memory();
+    limits->cores = cores;
+    limits->lanes = strstr(renderer, "512 bits") ? 16 : 8;
+}
+
+static void describe(struct gpu *gpu, const struct device_options *options)
 {
     struct device_info *info = &gpu->info;
     (void)snprintf(info->renderer, sizeof info->renderer, "%s", glGetString(GL_RENDERER));
     (void)snprintf(info->gl_version, sizeof info->gl_version, "%s", glGetString(GL_VERSION));
-    bool software = renderer_is_software(info->renderer);
-    info->limits = baseline ? BASELINE_LIMITS : query_limits(software);
-    info->limits.software = software;
-    int cores = software ? spread_workers() : 0;
-    if (software && !baseline) { /* The baseline runs kernels as a GPU would. */
-        info->limits.cores = cores;
-        info->limits.lanes = strstr(info->renderer, "512 bits") ? 16 : 8;
-    }
+    info->software = renderer_is_software(info->renderer);
+    const struct family *own = family_of(info->renderer, (const char *)glGetString(GL_VENDOR));
+    struct device_limits offered = query_limits();
+    if (own->lanes)
+        offer_host(&offered, info->renderer, spread_workers());
+
+    info->family = options->family ? options->family : own;
+    if (options->baseline && !options->family)
+        info->family = family_named("generic");
+    info->limits = family_limits(info->family, options->baseline ? BASELINE_LIMITS : offered);
+    if (info->limits.texture_buffers)
+        fit_to_textures(&info->limits);
     gpu->version_line = shader_version(&info->limits, epoxy_is_desktop_gl());
 }
 
@@ -58,30 +75,29 @@ static void make_textures(struct gpu *gpu)
     }
 }
 
-static void make_ticket_counter(void)
+static void make_ticket_counter(struct gpu *gpu)
 {
-    GLuint counter;
-    glGenBuffers(1, &counter);
-    glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, 0, counter);
+    glGenBuffers(1, &gpu->tickets);
+    glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, TICKETS_BINDING, gpu->tickets);
     glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof(uint32_t), NULL, GL_DYNAMIC_COPY);
 }
 
-struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
+struct gpu *gpu_open(const struct device_options *options, struct error *error)
 {
     struct gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) {
         error_no_memory(error);
         return NULL;
     }
-    if (!context_open(device, &gpu->context, error)) {
+    if (!context_open(options->name, &gpu->context, error)) {
         free(gpu);
         return NULL;
     }
-    describe(gpu, baseline);
+    describe(gpu, options);
     if (gpu->info.limits.texture_buffers)
         make_textures(gpu);
     if (gpu->info.limits.cores > 1)
-        make_ticket_counter();
+        make_ticket_counter(gpu);
     if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))
         return gpu;
     gpu_close(gpu);
@@ -112,9 +128,13 @@ bool gpu_lost(const struct gpu *gpu)
     return gpu->lost;
 }
 
-bool gpu_check(struct gpu *gpu, struct error *error)
+bool gpu_compiling(const struct gpu *gpu)
 {
-    GLenum code = glGetError();
+    return atomic_load(&gpu->compiling);
+}
+
+static bool judge(struct gpu *gpu, GLenum code, struct error *error)
+{
     gpu->lost |= code == GL_CONTEXT_LOST ||
                  (gpu->context.robust && glGetGraphicsResetStatus() != GL_NO_ERROR);
     if (gpu->lost)
@@ -123,4 +143,25 @@ bool gpu_check(struct gpu *gpu, struct error *error)
         return error_set(error, STATUS_OVERLOADED, "the device is out of memory");
     return code == GL_NO_ERROR ||
            error_set(error, STATUS_INTERNAL, "the driver reports GL error %#x", code);
+}
+
+void defer_errors(struct gpu *gpu)
+{
+    GLenum code = glGetError();
+    gpu->lost |= code == GL_CONTEXT_LOST;
+    if (gpu->deferred == GL_NO_ERROR)
+        gpu->deferred = code;
+}
+
+bool call_succeeded(struct gpu *gpu, struct error *error)
+{
+    return judge(gpu, glGetError(), error);
+}
+
+bool gpu_check(struct gpu *gpu, struct error *error)
+{
+    defer_errors(gpu);
+    GLenum code = gpu->deferred;
+    gpu->deferred = GL_NO_ERROR;
+    return judge(gpu, code, error);
 }

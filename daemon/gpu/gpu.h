@@ -16,14 +16,15 @@ struct gpu_stats {
     uint64_t programs_compiled, program_hits, programs_cached, dispatches;
 };
 
-/* `device` is part of a renderer's name or a device's path; with NULL, hardware comes first. */
-struct gpu *gpu_open(const char *device, bool baseline, struct error *error);
+struct gpu *gpu_open(const struct device_options *options, struct error *error);
 void gpu_close(struct gpu *gpu);
 const struct device_info *gpu_info(const struct gpu *gpu);
 struct gpu_stats gpu_stats(const struct gpu *gpu);
 /* Whether all went well since the last call. Once the device is lost, it never does. */
 bool gpu_check(struct gpu *gpu, struct error *error);
 bool gpu_lost(const struct gpu *gpu);
+/* For any thread: whether the driver's compiler, and not the device, is being waited for. */
+bool gpu_compiling(const struct gpu *gpu);
 
 /* All zeros is no buffer. */
 struct buffer {
@@ -50,8 +51,19 @@ void buffer_copy(struct location to, struct location from, size_t bytes);
 
 /* Whether gpu_use_program() would return at once. */
 bool gpu_has_program(const struct gpu *gpu, const struct shader *shader);
-/* Makes the dispatch's program the current one. A failure is remembered, as a success is. */
+/* Makes the dispatch's program the current one. A compiler's refusal is remembered too. */
 bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct error *error);
+
+/* Counts the work groups that finish. All zeros is one that has counted none. */
+struct tally {
+    unsigned counter;
+    uint32_t expected;
+};
+
+/* Waits for the work, and fails with `unavailable` unless every group that was launched finished.
+ */
+bool tally_check(struct gpu *gpu, const struct tally *tally, struct error *error);
+void tally_destroy(struct tally *tally);
 
 /* The part of a dispatch that one call runs. */
 struct piece {
@@ -60,8 +72,9 @@ struct piece {
     size_t bytes[MAX_BINDINGS];
 };
 
-/* With the current program. */
-void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece);
+/* With the current program. Its results are not to be trusted until the tally has been checked. */
+void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece,
+             struct tally *tally);
 /* Lets later dispatches, maps and copies see what earlier dispatches wrote. */
 void gpu_barrier(void);
 /* Sends the work so far on its way, and waits for the slice before it. */

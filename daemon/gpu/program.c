@@ -54,7 +54,9 @@ static void run_empty(struct gpu *gpu, const struct dispatch *dispatch)
         piece.starts[i].buffer = gpu->spare.name;
         piece.bytes[i] = gpu->spare.bytes;
     }
-    gpu_run(gpu, &empty, &piece);
+    struct tally tally = {0};
+    gpu_run(gpu, &empty, &piece, &tally);
+    tally_destroy(&tally);
 }
 
 static void compile(struct gpu *gpu, const struct dispatch *dispatch, struct program *program)
@@ -82,24 +84,53 @@ static void compile(struct gpu *gpu, const struct dispatch *dispatch, struct pro
     run_empty(gpu, dispatch);
 }
 
-static struct program *add(struct gpu *gpu, const struct dispatch *dispatch)
+/* The device is idle throughout, so that a slow compiler can be told from a hung GPU. */
+static void compile_alone(struct gpu *gpu, const struct dispatch *dispatch, struct program *program)
 {
-    if (gpu->stats.programs_cached == MAX_PROGRAMS) {
-        HASH_DELETE(hh, gpu->programs, gpu->by_age);
-        discard(gpu, gpu->by_age);
-    }
+    glFinish();
+    atomic_store(&gpu->compiling, true);
+    compile(gpu, dispatch, program);
+    glFinish();
+    atomic_store(&gpu->compiling, false);
+    cache_indexes_save(gpu->context.cache_indexes);
+}
+
+static void evict(struct gpu *gpu, struct program *program)
+{
+    HASH_DELETE(hh, gpu->programs, program);
+    discard(gpu, program);
+}
+
+static struct program *add(struct gpu *gpu, const struct shader *shader)
+{
+    if (gpu->stats.programs_cached == MAX_PROGRAMS)
+        evict(gpu, gpu->by_age);
     struct program *program = calloc(1, sizeof *program);
     if (!program)
         return NULL;
-    program->hash = dispatch->shader->hash;
+    program->hash = shader->hash;
     HASH_ADD(hh, gpu->programs, hash, sizeof program->hash, program);
     if (!HASH_ADDED(program)) {
         free(program);
         return NULL;
     }
     gpu->stats.programs_cached++;
-    compile(gpu, dispatch, program);
+    DL_APPEND(gpu->by_age, program);
     return program;
+}
+
+static struct program *build(struct gpu *gpu, const struct dispatch *dispatch, struct error *error)
+{
+    struct program *program = add(gpu, dispatch->shader);
+    if (!program) {
+        error_no_memory(error);
+        return NULL;
+    }
+    compile_alone(gpu, dispatch, program);
+    if (gpu_check(gpu, error))
+        return program;
+    evict(gpu, program); /* It may yet compile, once there is memory. */
+    return NULL;
 }
 
 static bool report_failure(const struct program *program, const char *kernel, struct error *error)
@@ -119,10 +150,10 @@ bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct er
     if (program) {
         gpu->stats.program_hits++;
         DL_DELETE(gpu->by_age, program);
-    } else if (!(program = add(gpu, dispatch))) {
-        return error_no_memory(error);
+        DL_APPEND(gpu->by_age, program);
+    } else if (!(program = build(gpu, dispatch, error))) {
+        return false;
     }
-    DL_APPEND(gpu->by_age, program);
     if (!program->linked)
         return report_failure(program, dispatch->shader->kernel, error);
     glUseProgram(program->name);

@@ -28,19 +28,22 @@ static int64_t spare_groups(const struct dispatch *dispatch, const struct piece 
     return MIN(piece->groups / 4, MAX_GROUPS - piece->groups);
 }
 
-static void reset_tickets(void)
+static void reset_tickets(const struct gpu *gpu)
 {
     glMemoryBarrier(GL_BUFFER_UPDATE_BARRIER_BIT);
+    glBindBuffer(GL_ATOMIC_COUNTER_BUFFER, gpu->tickets);
     glBufferSubData(GL_ATOMIC_COUNTER_BUFFER, 0, sizeof(uint32_t), &(uint32_t){0});
 }
 
-void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece)
+void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece,
+             struct tally *tally)
 {
     for (int i = 0; i < dispatch->binding_count; i++)
         bind(i, dispatch->bindings[i].access, piece->starts[i], piece->bytes[i]);
     int64_t spare = spare_groups(dispatch, piece);
     if (spare)
-        reset_tickets();
+        reset_tickets(gpu);
+    tally_launch(gpu, tally, (uint32_t)((piece->groups + spare) * piece->requests));
     glUniform2i(PIECE_UNIFORM, (GLint)piece->first_group, spare ? (GLint)piece->groups : 0);
     glUniform4iv(OTHER_UNIFORMS, dispatch->uniform_count / 4, dispatch->uniforms);
     glDispatchCompute((GLuint)(piece->groups + spare), (GLuint)piece->requests, 1);

@@ -2,6 +2,11 @@
 #include "base/size.h"
 #include "lower/build.h"
 
+enum {
+    /* A tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */
+    REGISTERS_FOR_TWO_QUADS = 96
+};
+
 static bool is_in_quads(const struct value *x)
 {
     int last = x->shape.rank - 1;
@@ -54,11 +59,13 @@ static int wide_tile_rows(int64_t rows, enum choice choice)
     return rows < 64 ? 8 : 16;
 }
 
-static void choose_tile(struct prim *prim, enum choice choice, int64_t columns)
+static void choose_tile(struct prim *prim, enum choice choice, int64_t columns, int registers)
 {
     bool wide = prim->tiling == TILING_REGISTERS_WIDE;
     prim->tile_rows = wide ? wide_tile_rows(prim_extent(prim, ROLE_ROW), choice) : 4;
     prim->tile_columns = wide && columns > 8 ? 16 : 8;
+    if (!wide && registers < REGISTERS_FOR_TWO_QUADS)
+        prim->tile_columns = 4;
     prim->panel = wide ? even_panel(columns, prim->tile_columns)
                        : MIN(WIDEST_PANEL / 2, round_up(columns, 8));
 }
@@ -68,7 +75,7 @@ void contract(struct prim *prim, enum choice choice, const struct value *left, s
     struct lowering *lowering = left->lowering;
     int64_t depth = prim_extent(prim, ROLE_SERIAL);
     prim->tiling = lowering->limits->variants.of[choice];
-    choose_tile(prim, choice, right->shape.dims[2]);
+    choose_tile(prim, choice, right->shape.dims[2], lowering->limits->registers);
     struct value packed = *in_panels(right, depth, prim->panel);
 
     /* The column's stride is right at the start of each panel, which is where kernels use it. */

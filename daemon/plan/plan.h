@@ -58,7 +58,7 @@ struct shader {
     struct hash hash;
     const char *kernel;
     int part_count;
-    const char *parts[8];
+    const char *parts[9];
 };
 
 /* That line, for OpenGL ES or for desktop GL. */

@@ -170,6 +170,14 @@ static void write_function_name(struct kernel *kernel, const struct expr *expr)
         WRITE(kernel, "%s_%s", family, scalar_op_info(expr->op)->name);
 }
 
+/* A compiler that saw how a float was computed would simplify across ops, such as (x + k) - k. */
+static void write_argument(struct kernel *kernel, int number, int lane)
+{
+    const struct expr *expr = &kernel->prim->exprs[number];
+    WRITE(kernel, dtype_is_float(expr->dtype) && !expr_reads(expr) ? "opaque(%s)" : "%s",
+          lane_of(kernel, number, lane).text);
+}
+
 static void write_lane(struct kernel *kernel, int number, int lane, const char *fault)
 {
     const struct expr *expr = &kernel->prim->exprs[number];
@@ -181,8 +189,10 @@ static void write_lane(struct kernel *kernel, int number, int lane, const char *
         return;
     }
     write_function_name(kernel, expr);
-    for (int i = 0; i < 3 && expr->args[i] != NO_EXPR; i++)
-        WRITE(kernel, "%s%s", i ? ", " : "(", lane_of(kernel, expr->args[i], lane).text);
+    for (int i = 0; i < 3 && expr->args[i] != NO_EXPR; i++) {
+        WRITE(kernel, "%s", i ? ", " : "(");
+        write_argument(kernel, expr->args[i], lane);
+    }
     WRITE(kernel, "%s%s))", expr->fault ? ", " : "", fault);
 }
 
@@ -301,6 +311,9 @@ static void write_fold(struct kernel *kernel)
     if (prim->fold_fault)
         WRITE_HEAD(kernel, "#define FOLD(a, b) checked_%s(a, b, %s)\n", name,
                    uniform(kernel, prim->fold_fault).text);
+    else if (prim->kind == PRIM_SCAN &&
+             dtype_is_float(prim->fold_dtype)) /* Its order is promised. */
+        WRITE_HEAD(kernel, "#define FOLD(a, b) opaque(op_%s(a, b))\n", name);
     else
         WRITE_HEAD(kernel, "#define FOLD(a, b) op_%s(a, b)\n", name);
     write_locator(kernel, "run", ROLE_SERIAL, prim_last_dim(prim, ROLE_SERIAL) - 1);

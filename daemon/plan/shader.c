@@ -86,6 +86,7 @@ static struct shader *assemble(struct kernel *kernel, struct hash hash)
     if (kernel->prim->kind == PRIM_MATMUL)
         shader->parts[shader->part_count++] = file_text("tile", ".glsl");
     shader->parts[shader->part_count++] = file_text(kernel->name, ".comp");
+    shader->parts[shader->part_count++] = file_text("main", ".glsl");
     return shader;
 }
 

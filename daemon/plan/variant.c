@@ -209,7 +209,7 @@ static void choose_fold(struct kernel *kernel)
     int outer = prim_last_dim(prim, ROLE_OUTER);
     if (suits_lanes(prim, outer))
         kernel->lane_dim = outer;
-    kernel->group_size = kernel->planner->limits->software ? 32 : 64;
+    kernel->group_size = kernel->planner->limits->fold_group_size;
     if (prim->kind == PRIM_REDUCE)
         choose_reduce(kernel);
     else
@@ -325,4 +325,5 @@ void choose_variant(struct kernel *kernel)
         choose_fold(kernel);
     WRITE_HEAD(kernel, "#define GROUP_SIZE %d\n", kernel->group_size);
     define_uniform(kernel, "ITEMS", kernel->items);
+    define_uniform(kernel, "ZERO", 0);
 }

@@ -220,6 +220,7 @@ struct queue_status queue_status(struct queue *queue)
     pthread_mutex_lock(&queue->lock);
     struct queue_status status = queue->status;
     pthread_mutex_unlock(&queue->lock);
+    status.compiling = engine_compiling(queue->runner.engine);
     return status;
 }
 

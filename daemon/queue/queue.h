@@ -17,7 +17,8 @@ struct queue_status {
     struct engine_stats engine;
     uint64_t batches;
     bool lost;
-    uint64_t step; /* The number of the step now under way, from 1; 0 between steps. */
+    uint64_t step;  /* The number of the step now under way, from 1; 0 between steps. */
+    bool compiling; /* Whether that step is, at this moment. */
 };
 
 /* Returns once the device is open. */

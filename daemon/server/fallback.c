@@ -8,6 +8,8 @@
 
 #include "base/log.h"
 
+#define MALI_NODE "/dev/mali0" /* Of ARM's own driver, which has no render node. */
+
 static void blame_node(const char *node, struct error *cause)
 {
     int fd = open(node, O_RDWR | O_CLOEXEC);
@@ -19,7 +21,8 @@ static void blame_node(const char *node, struct error *cause)
                   node);
     } else if (errno == EACCES || errno == EPERM) {
         error_set(cause, STATUS_PERMISSION_DENIED,
-                  "no permission to open %s; add this user to the file's group (usually render), "
+                  "no permission to open %s; add this user to the file's group (usually render or "
+                  "video), "
                   "and allow the device in the unit or container",
                   node);
     } else {
@@ -48,12 +51,14 @@ struct error fallback_cause(const char *folder)
 bool fallback_check(const struct device_info *device, const struct options *options,
                     struct error *error)
 {
-    if (!device->limits.software || (options->device && !options->require_gpu))
+    if (!device->software || (options->device && !options->require_gpu))
         return true;
     if (options->device)
         return error_set(error, STATUS_INVALID_ARGUMENT,
                          "--require-gpu forbids the software renderer that --device chose");
     struct error cause = fallback_cause("/dev/dri");
+    if (access(MALI_NODE, F_OK) == 0)
+        blame_node(MALI_NODE, &cause);
     if (options->require_gpu)
         return error_set(error, cause.code, "--require-gpu forbids the software renderer: %s",
                          cause.message);

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/family.h"
 #include "base/size.h"
 #include "queue/cost.h"
 
@@ -47,6 +48,7 @@ static const struct flag flags[] = {
     {"socket", &a_path, FIELD(socket), "where to listen (where clients look first)"},
     {"models", &a_folder, FIELD(models), "serve each DIR/NAME.onnx as NAME; SIGHUP reloads"},
     {"device", &a_name, FIELD(device), "part of a GPU's name, or its path (the best GPU)"},
+    {"family", &a_name, FIELD(family), "plan for amd, mali, generic... (the GPU's own)"},
     {"require-gpu", NULL, FIELD(require_gpu), "exit rather than use a software renderer"},
     {"baseline", NULL, FIELD(baseline), "use only what OpenGL ES 3.1 guarantees"},
     {"max-batch", &a_count, FIELD(max_batch), "fill batches up to N (by measured cost, up to 256)"},
@@ -160,6 +162,9 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
     options->socket = default_socket(options);
     if (!parse_flags(options, count, arguments, error))
         return false;
+    if (options->family && !family_named(options->family))
+        return error_set(error, STATUS_INVALID_ARGUMENT,
+                         "--family needs " FAMILY_NAMES ", not \"%s\"", options->family);
     return options->max_batch <= LARGEST_BATCH ||
            error_set(error, STATUS_INVALID_ARGUMENT, "--max-batch is at most %d, not %" PRIu64,
                      LARGEST_BATCH, options->max_batch);

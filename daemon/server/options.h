@@ -14,7 +14,7 @@ enum {
 };
 
 struct options {
-    const char *socket, *models, *device;
+    const char *socket, *models, *device, *family;
     bool baseline, require_gpu, help, version;
     uint64_t max_batch, batch_delay_ns;
     uint64_t max_message, max_in_flight, max_backlog, max_connections;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/family.h"
 #include "ops/ops.h"
 #include "server/methods.h"
 #include "server/registry.h"
@@ -60,10 +61,11 @@ bool method_info(struct request *request, const msgpack_object *arguments, struc
     pack_uint_entry(&reply, "protocol", PROTOCOL_VERSION);
     pack_string_entry(&reply, "version", TKD_VERSION);
     pack_string(&reply, "device");
-    pack_map(&reply, 3);
+    pack_map(&reply, 4);
     pack_string_entry(&reply, "renderer", device->renderer);
-    pack_bool_entry(&reply, "software", device->limits.software);
+    pack_bool_entry(&reply, "software", device->software);
     pack_string_entry(&reply, "gl_version", device->gl_version);
+    pack_string_entry(&reply, "family", device->family->name);
     pack_string(&reply, "limits");
     pack_limits(&reply, request->connection);
     pack_string(&reply, "ops");

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/family.h"
 #include "base/log.h"
 #include "server/connection.h"
 #include "server/fallback.h"
@@ -16,6 +17,9 @@
 #include "server/reload.h"
 #include "server/systemd.h"
 #include "server/tuning.h"
+
+/* v3d has taken most of a minute over one shader. */
+#define COMPILE_LIMIT_NS (15 * 60 * NS_PER_SECOND)
 
 enum {
     CHORES_MS = 1000,
@@ -74,6 +78,7 @@ static void stop_listening(struct server *server)
     if (server->listener.fd >= 0)
         uv_close((uv_handle_t *)&server->arrivals, NULL);
     listener_close(&server->listener);
+    self_test_cancel(server);
     reload_stop(server);
 }
 
@@ -100,15 +105,42 @@ static void give_up(struct server *server, const char *reason)
     stop(server, reason);
 }
 
-static void watch_gpu(struct server *server)
+static void watch_compiler(struct server *server, uint64_t stuck_ns)
 {
     uint64_t limit_ns = server->options->hang_timeout_ns;
+    if (limit_ns > 0 && stuck_ns >= MAX(limit_ns, COMPILE_LIMIT_NS))
+        give_up(server, "the driver's shader compiler has hung");
+    else
+        systemd_say_compiling(server);
+}
+
+static void watch_gpu(struct server *server)
+{
+    struct queue_status status = queue_status(server->queue);
+    uint64_t limit_ns = server->options->hang_timeout_ns, interval_ns = CHORES_MS * NS_PER_MS;
     uint64_t stuck_ns =
-        progress_look(&server->progress, queue_status(server->queue).step, CHORES_MS * NS_PER_MS);
-    if (stuck_ns == 0)
+        progress_look(&server->progress, status.compiling ? 0 : status.step, interval_ns);
+    uint64_t compiling_ns =
+        progress_look(&server->compiler_progress, status.compiling ? status.step : 0, interval_ns);
+    if (status.compiling)
+        watch_compiler(server, compiling_ns);
+    else if (stuck_ns == 0)
         systemd_say_alive(server);
     else if (limit_ns > 0 && stuck_ns >= limit_ns)
         give_up(server, "the GPU has hung: one step has taken longer than --hang-timeout");
+}
+
+static void on_self_test(struct server *server, const struct error *error)
+{
+    if (server->phase != PHASE_STARTING)
+        return;
+    if (!error) {
+        reload_start(server);
+        return;
+    }
+    struct error refusal = *error;
+    error_wrap(&refusal, "%s fails the self-test", queue_device(server->queue)->renderer);
+    give_up(server, refusal.message);
 }
 
 static void on_drain_limit(uv_timer_t *handle)
@@ -136,7 +168,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = server_of(handle);
     if (number == SIGHUP) {
-        if (server->phase <= PHASE_SERVING)
+        if (server->phase <= PHASE_SERVING && !server->self_test.graph)
             reload_start(server);
     } else if (server->phase <= PHASE_SERVING) {
         log_info("stopping");
@@ -160,7 +192,7 @@ static void on_before_sleep(uv_prepare_t *handle)
     struct server *server = server_of(handle);
     while (server->touched)
         connection_attend(server->touched);
-    if (server->phase == PHASE_STARTING && !server->reload) {
+    if (server->phase == PHASE_STARTING && !server->self_test.graph && !server->reload) {
         server->phase = PHASE_SERVING;
         uv_poll_start(&server->arrivals, UV_READABLE, on_arrival);
         log_info("listening on %s", server->listener.path);
@@ -184,7 +216,9 @@ static bool open_queue(struct server *server, struct error *error)
 {
     const struct options *options = server->options;
     struct queue_options queue_options = {
-        .engine = {options->device, options->baseline, options->device_memory},
+        .engine = {{options->device, options->family ? family_named(options->family) : NULL,
+                    options->baseline},
+                   options->device_memory},
         .scheduler = {.max_batch = options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH,
                       .fill_batches = options->max_batch || options->batch_delay_ns,
                       .delay_ns = options->batch_delay_ns},
@@ -195,8 +229,9 @@ static bool open_queue(struct server *server, struct error *error)
     if (!server->queue)
         return false;
     const struct device_info *device = queue_device(server->queue);
-    log_info("version %s on %s (%s), %s", TKD_VERSION, device->renderer, device->gl_version,
-             device->limits.software ? "a software renderer: no GPU is in use" : "a hardware GPU");
+    log_info("version %s on %s (%s) as family %s, %s", TKD_VERSION, device->renderer,
+             device->gl_version, device->family->name,
+             device->software ? "a software renderer: no GPU is in use" : "a hardware GPU");
     if (fallback_check(device, options, error))
         return true;
     queue_close(server->queue);
@@ -272,7 +307,7 @@ static bool serve(struct server *server, struct error *error)
         return false;
     set_limits(server);
     server->variants = tuning_load(queue_device(server->queue));
-    reload_start(server);
+    self_test_start(server, on_self_test);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     registry_clear(&server->models);
     queue_close(server->queue);

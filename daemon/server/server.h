@@ -10,10 +10,11 @@
 #include "server/buffer.h"
 #include "server/listener.h"
 #include "server/options.h"
+#include "server/self_test.h"
 #include "server/usage.h"
 
 enum phase {
-    PHASE_STARTING, /* The models folder is loading; clients wait in the listener's backlog. */
+    PHASE_STARTING, /* The self-test and the models folder; clients wait in the backlog. */
     PHASE_SERVING,
     PHASE_DRAINING, /* Accepted work goes on; new work is refused. */
     PHASE_STOPPING, /* Connections are closed, and what work is left has been told to stop. */
@@ -27,7 +28,8 @@ struct server {
     uint64_t started_ns;
     struct queue *queue;
     struct variants variants;
-    struct progress progress;
+    struct self_test self_test;
+    struct progress progress, compiler_progress;
     struct listener listener;
 
     uv_loop_t loop;

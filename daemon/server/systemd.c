@@ -37,6 +37,13 @@ bool systemd_take_socket(int *fd, struct error *error)
     return true;
 }
 
+static const char *activity(const struct server *server)
+{
+    if (server->self_test.graph)
+        return "Testing";
+    return server->reload ? "Loading models" : "Serving";
+}
+
 static void say_with_status(const char *news, const struct server *server)
 {
     if (server->phase > PHASE_SERVING) {
@@ -45,9 +52,9 @@ static void say_with_status(const char *news, const struct server *server)
     }
     const struct device_info *device = queue_device(server->queue);
     sd_notifyf(0, "%s\nSTATUS=%s on %s%s; models: %u, connections: %" PRIu64 ", results: %" PRIu64,
-               news, server->reload ? "Loading models" : "Serving", device->renderer,
-               device->limits.software ? ", in SOFTWARE" : "", HASH_COUNT(server->models),
-               server->account.used[BUDGET_CONNECTIONS], server->usage.answers[STATUS_OK]);
+               news, activity(server), device->renderer, device->software ? ", in SOFTWARE" : "",
+               HASH_COUNT(server->models), server->account.used[BUDGET_CONNECTIONS],
+               server->usage.answers[STATUS_OK]);
 }
 
 void systemd_say_ready(const struct server *server)
@@ -58,6 +65,13 @@ void systemd_say_ready(const struct server *server)
 void systemd_say_alive(const struct server *server)
 {
     say_with_status("WATCHDOG=1", server);
+}
+
+void systemd_say_compiling(const struct server *server)
+{
+    if (server->phase == PHASE_STARTING)
+        sd_notify(0, "EXTEND_TIMEOUT_USEC=600000000");
+    systemd_say_alive(server);
 }
 
 void systemd_say_stopping(const char *reason)

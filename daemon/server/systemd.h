@@ -12,6 +12,8 @@ bool systemd_take_socket(int *fd, struct error *error);
 void systemd_say_ready(const struct server *server);
 /* Feeds the watchdog, and refreshes the line that `systemctl status` shows. */
 void systemd_say_alive(const struct server *server);
+/* The same, and asks for time if the daemon is still starting. */
+void systemd_say_compiling(const struct server *server);
 void systemd_say_stopping(const char *reason);
 
 #endif

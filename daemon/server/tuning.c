@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "base/family.h"
 #include "base/log.h"
 
 int tuning_offered(const struct device_info *device, enum choice choice)
@@ -28,6 +29,7 @@ static bool find_file(const struct device_info *device, char path[PATH_MAX])
     uint64_t driver = XXH3_64bits(device->gl_version, strlen(device->gl_version));
     driver = XXH3_64bits_withSeed(device->renderer, strlen(device->renderer),
                                   driver + (uint64_t)device->limits.bindings);
+    driver = XXH3_64bits_withSeed(device->family->name, strlen(device->family->name), driver);
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         const char *root = getenv(folders[i][0]);
         if (root && root[0] == '/')

@@ -83,7 +83,7 @@ int main(void)
 {
     struct context context;
     struct error error;
-    if (!context_open(NULL, &context, &error)) {
+    if (!context_open(getenv("TKD_TEST_DEVICE"), &context, &error)) {
         (void)fprintf(stderr, "ceilings: %s\n", error.message);
         return EXIT_FAILURE;
     }

@@ -6,9 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/family.h"
 #include "base/macros.h"
 #include "fuzz/fuzz.h"
 #include "gpu/gpu.h"
+#include "server/self_test.h"
 #include "support/planning.h"
 
 struct gpu {
@@ -21,11 +23,12 @@ static struct {
     size_t size;
 } buffers[1 << 16];
 
-struct gpu *gpu_open(const char *device, bool baseline, struct error *error)
+struct gpu *gpu_open(const struct device_options *options, struct error *error)
 {
-    (void)device, (void)error;
+    (void)error;
     static struct gpu gpu = {{"idle", "none"}};
-    gpu.info.limits = *test_limits(baseline ? DEVICE_BASELINE : DEVICE_LLVMPIPE);
+    gpu.info.family = family_named("generic");
+    gpu.info.limits = *test_limits(options->baseline ? DEVICE_BASELINE : DEVICE_LLVMPIPE);
     return &gpu;
 }
 
@@ -80,8 +83,10 @@ void buffer_copy(struct location to, struct location from, size_t bytes)
     memcpy(range(to, bytes), range(from, bytes), bytes);
 }
 
-void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece)
+void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece,
+             struct tally *tally)
 {
+    (void)tally;
     const struct device_limits *limits = &gpu->info.limits;
     ENSURE(piece->groups > 0 && piece->groups <= MAX_GROUPS);
     ENSURE(piece->requests > 0 && piece->requests <= MAX_GROUPS);
@@ -106,6 +111,18 @@ bool gpu_check(struct gpu *gpu, struct error *error)
     return true;
 }
 
+bool tally_check(struct gpu *gpu, const struct tally *tally, struct error *error)
+{
+    (void)gpu, (void)tally, (void)error;
+    return true;
+}
+
+bool gpu_compiling(const struct gpu *gpu)
+{
+    (void)gpu;
+    return false;
+}
+
 bool gpu_lost(const struct gpu *gpu)
 {
     (void)gpu;
@@ -124,10 +141,19 @@ bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct er
     return true;
 }
 
+/* Zeros would not pass. */
+void self_test_start(struct server *server,
+                     void (*done)(struct server *server, const struct error *error))
+{
+    done(server, NULL);
+}
+
 // clang-format off
+void self_test_cancel(struct server *server) { (void)server; }
 void gpu_close(struct gpu *gpu) { (void)gpu; }
 void gpu_end_slice(struct gpu *gpu) { (void)gpu; }
 void gpu_unbind(struct gpu *gpu) { (void)gpu; }
+void tally_destroy(struct tally *tally) { (void)tally; }
 void buffer_unmap(void) {}
 void gpu_barrier(void) {}
 void gpu_finish(void) {}

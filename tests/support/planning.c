@@ -1,20 +1,21 @@
 #include "support/planning.h"
 
+#include "base/family.h"
 #include "base/size.h"
 #include "ops/ops.h"
 
 const struct device_limits *test_limits(enum test_device device)
 {
     static struct device_limits limits[DEVICE_COUNT];
-    limits[DEVICE_BASELINE] = BASELINE_LIMITS;
-    limits[DEVICE_HARDWARE] = (struct device_limits){
-        .bindings = 8, .group_size = 256, .binding_bytes = 128 * MIB, .alignment = 64};
-    limits[DEVICE_LLVMPIPE] = limits[DEVICE_HARDWARE];
-    limits[DEVICE_LLVMPIPE].bindings = MAX_BINDINGS;
-    limits[DEVICE_LLVMPIPE].software = limits[DEVICE_LLVMPIPE].texture_buffers = true;
-    limits[DEVICE_LLVMPIPE].cores = 2;
-    limits[DEVICE_LLVMPIPE].lanes = 8;
-    limits[DEVICE_LLVMPIPE].variants = SOFTWARE_VARIANTS;
+    struct device_limits usual = {
+        .bindings = 8, .group_size = 1024, .binding_bytes = 128 * MIB, .alignment = 64};
+    limits[DEVICE_BASELINE] = family_limits(family_named("generic"), BASELINE_LIMITS);
+    limits[DEVICE_HARDWARE] = family_limits(family_named("amd"), usual);
+    limits[DEVICE_SMALL] = family_limits(family_named("mali"), usual);
+    usual.bindings = MAX_BINDINGS;
+    usual.texture_buffers = true;
+    usual.cores = 2;
+    limits[DEVICE_LLVMPIPE] = family_limits(family_named("llvmpipe"), usual);
     return &limits[device];
 }
 

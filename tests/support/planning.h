@@ -4,11 +4,12 @@
 
 #include "plan/plan.h"
 
-/* Those of llvmpipe, of ES 3.1's guarantees, and of a usual hardware driver. */
+/* Those of llvmpipe, of ES 3.1's guarantees, of a usual GPU, and of one with few registers. */
 enum test_device {
     DEVICE_LLVMPIPE,
     DEVICE_BASELINE,
     DEVICE_HARDWARE,
+    DEVICE_SMALL,
     DEVICE_COUNT,
 };
 

@@ -1,0 +1,107 @@
+#include "base/family.h"
+
+#include <regex.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/macros.h"
+#include "base/size.h"
+
+/* With memory that a group really shares, staging operands there pays. */
+#define SHARED_VARIANTS                                                  \
+    {                                                                    \
+        {                                                                \
+            TILING_SHARED, TILING_SHARED, FOLDING_SHARED, FOLDING_SHARED \
+        }                                                                \
+    }
+/* Mali and VideoCore keep shared memory in the same cache as any other. */
+#define CACHED_VARIANTS                                                        \
+    {                                                                          \
+        {                                                                      \
+            TILING_REGISTERS, TILING_REGISTERS, FOLDING_SERIAL, FOLDING_SERIAL \
+        }                                                                      \
+    }
+/* llvmpipe has no coalescing or shared memory to gain from, and reads a texture buffer several
+ * times faster than a storage buffer. */
+#define HOST_VARIANTS                                                                     \
+    {                                                                                     \
+        {                                                                                 \
+            TILING_REGISTERS_WIDE, TILING_REGISTERS_WIDE, FOLDING_SERIAL, FOLDING_SERIAL, \
+                LOADS_TEXTURE, WINDOWS_WINOGRAD                                           \
+        }                                                                                 \
+    }
+
+/* Addresses of 32 bits, less room for the driver's own buffers. */
+#define SMALL_ADDRESS_SPACE (3584 * MIB)
+
+/* The faster GPUs come first. A layer such as zink puts the name of the device below it in its
+ * own, so over a GPU it joins that GPU's family; but it has none of llvmpipe's habits. */
+// clang-format off
+static const struct family families[] = {
+    /* name       pattern                          groups   bind regs reset  memory */
+    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  512, 0,     0, 8, HOST_VARIANTS},
+    {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS},
+    {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS},
+    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 2000,  0, 0, SHARED_VARIANTS},
+    {"mali",      "\\b(Mali|Immortalis)\\b",       128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
+     CACHED_VARIANTS},
+    {"videocore", "\\b(V3D|VideoCore)\\b",         128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
+     CACHED_VARIANTS},
+    {"generic",   "^",                             128, 64, 8,   128, 500,   0, 0, SHARED_VARIANTS},
+};
+// clang-format on
+
+static bool matches(const char *text, const char *pattern)
+{
+    regex_t regex;
+    if (regcomp(&regex, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&regex, text, 0, NULL, 0) == 0;
+    regfree(&regex);
+    return found;
+}
+
+const struct family *family_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strcasecmp(families[i].name, name) == 0)
+            return &families[i];
+    return NULL;
+}
+
+const struct family *family_of(const char *renderer, const char *vendor)
+{
+    char text[512];
+    (void)snprintf(text, sizeof text, "%s, %s", renderer, vendor);
+    const struct family *family = families;
+    while (family < families + COUNT_OF(families) - 1 && !matches(text, family->pattern))
+        family++;
+    return family;
+}
+
+bool family_precedes(const struct family *one, const struct family *other)
+{
+    return one < other;
+}
+
+bool renderer_is_software(const char *renderer)
+{
+    return matches(renderer, "llvmpipe|softpipe|SwiftShader|Basic Render Driver");
+}
+
+struct device_limits family_limits(const struct family *family, struct device_limits offered)
+{
+    struct device_limits limits = offered;
+    limits.group_size = MIN(family->group_size, offered.group_size);
+    limits.fold_group_size = family->fold_group_size;
+    limits.bindings = MIN(family->bindings, offered.bindings);
+    limits.registers = family->registers;
+    limits.variants = family->variants;
+    limits.texture_buffers &= family->variants.of[CHOICE_LOADS] == LOADS_TEXTURE;
+    if (!limits.texture_buffers)
+        limits.variants.of[CHOICE_LOADS] = LOADS_STORAGE;
+    limits.host_memory &= family->lanes > 0;
+    limits.cores = family->lanes ? offered.cores : 0;
+    limits.lanes = family->lanes ? MAX(family->lanes, offered.lanes) : 0;
+    return limits;
+}

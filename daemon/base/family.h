@@ -1,0 +1,33 @@
+/* The families of devices: how each is recognised, and how work is planned for it. */
+#ifndef TKD_BASE_FAMILY_H
+#define TKD_BASE_FAMILY_H
+
+#include "base/device.h"
+
+struct family {
+    const char *name;
+    const char *pattern; /* A regular expression for "RENDERER, VENDOR", in either case. */
+    int group_size;      /* Invocations in a work group of a map, */
+    int fold_group_size; /* and of a reduction or a scan. */
+    int bindings;        /* The most buffers that one kernel uses. */
+    int registers;       /* The words that an invocation can keep before its compiler spills. */
+    int reset_ms;        /* How long its kernel driver lets one job run; 0 for ever. */
+    size_t memory;       /* The most that a context can address; 0 for all that there is. */
+    int lanes; /* If it computes in the host's threads: the invocations each runs at once. */
+    struct variants variants;
+};
+
+#define FAMILY_NAMES "amd, intel, nvidia, mali, videocore, llvmpipe or generic"
+
+/* NULL if there is none. */
+const struct family *family_named(const char *name);
+/* The family of the device with these GL strings; `generic` if it is of no other. */
+const struct family *family_of(const char *renderer, const char *vendor);
+/* Whether its GPUs are, as a rule, the faster. */
+bool family_precedes(const struct family *one, const struct family *other);
+/* Whether the CPU does the work, be it behind a layer such as zink or virgl. */
+bool renderer_is_software(const char *renderer);
+/* The limits to plan with for this family, on a device that offers these. */
+struct device_limits family_limits(const struct family *family, struct device_limits offered);
+
+#endif

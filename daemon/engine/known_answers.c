@@ -1,0 +1,265 @@
+#include "engine/known_answers.h"
+
+#include <math.h>
+
+#include "ops/ops.h"
+
+enum {
+    OPSET = 12,   /* The last in which ReduceSum's axes are an attribute. */
+    LARGEST = 61, /* Of the operands, which are whole, so that sums are exact in any order. */
+    WINDOW = 3,   /* The side of the pool's and the convolution's. */
+    MAX_OPERANDS = 2,
+};
+
+/* An op, and how the host computes one element of its result. */
+struct question {
+    const char *op;
+    float (*answer)(const struct question *question, int64_t at);
+    struct shape operands[MAX_OPERANDS], result; /* An operand of rank 0 is absent. */
+    struct attribute attribute;
+    float tolerance; /* Relative. */
+    bool indexed;    /* The second operand is of integers. */
+};
+
+static float operand(int which, int64_t at)
+{
+    uint32_t mixed = ((uint32_t)at * MAX_OPERANDS + (uint32_t)which + 1) * 2654435761U;
+    return (float)(1 + ((mixed ^ mixed >> 15U) * 2246822519U >> 16U) % LARGEST);
+}
+
+static float quotient(const struct question *question, int64_t at)
+{
+    (void)question;
+    return operand(0, at) / operand(1, at);
+}
+
+static float exponential(const struct question *question, int64_t at)
+{
+    (void)question;
+    return expf(operand(0, at));
+}
+
+static float gathered(const struct question *question, int64_t at)
+{
+    int64_t width = question->result.dims[1];
+    return operand(0, (int64_t)operand(1, at / width) * width + at % width);
+}
+
+static float sum_of(int64_t first, int64_t end)
+{
+    float sum = 0;
+    for (int64_t i = first; i < end; i++)
+        sum += operand(0, i);
+    return sum;
+}
+
+static float row_sum(const struct question *question, int64_t at)
+{
+    int64_t width = question->operands[0].dims[1];
+    return sum_of(at * width, (at + 1) * width);
+}
+
+static float running_sum(const struct question *question, int64_t at)
+{
+    return sum_of(at - at % question->result.dims[1], at + 1);
+}
+
+static float product(const struct question *question, int64_t at)
+{
+    int64_t depth = question->operands[0].dims[1], columns = question->result.dims[1];
+    float sum = 0;
+    for (int64_t i = 0; i < depth; i++)
+        sum += operand(0, at / columns * depth + i) * operand(1, i * columns + at % columns);
+    return sum;
+}
+
+/* What one tap of a result's window sees in one channel of a square picture. */
+static float tapped(const struct question *question, int64_t at, int64_t channel, int64_t tap)
+{
+    int64_t side = question->operands[0].dims[3], result_side = question->result.dims[3];
+    int64_t y = at / result_side % result_side + tap / WINDOW, x = at % result_side + tap % WINDOW;
+    return operand(0, (channel * side + y) * side + x);
+}
+
+static int64_t result_channel(const struct question *question, int64_t at)
+{
+    return at / (question->result.dims[2] * question->result.dims[3]);
+}
+
+static float pooled(const struct question *question, int64_t at)
+{
+    float most = 0;
+    for (int tap = 0; tap < WINDOW * WINDOW; tap++)
+        most = fmaxf(most, tapped(question, at, result_channel(question, at), tap));
+    return most;
+}
+
+static float convolved(const struct question *question, int64_t at)
+{
+    int64_t taps = (int64_t)WINDOW * WINDOW, depth = question->operands[0].dims[1] * taps;
+    float sum = 0;
+    for (int64_t i = 0; i < depth; i++)
+        sum += tapped(question, at, i / taps, i % taps) *
+               operand(1, result_channel(question, at) * depth + i);
+    return sum;
+}
+
+#define INTS(name, is_list, count, ...)                                \
+    {                                                                  \
+        name, ATTRIBUTE_INT, is_list, count, .ints = (const int64_t[]) \
+        {                                                              \
+            __VA_ARGS__                                                \
+        }                                                              \
+    }
+
+/* Products of two sizes share their programs, and each comes twice: a driver that specialises
+ * programs for their uniforms has been seen to return to the wrong one. */
+static const struct question questions[] = {
+    {"Div", quotient, {{1, {2051}}, {1, {2051}}}, {1, {2051}}},
+    {"Exp", exponential, {{1, {256}}}, {1, {256}}, .tolerance = 1e-5F},
+    {"Gather", gathered, {{2, {LARGEST + 1, 8}}, {1, {12}}}, {2, {12, 8}}, .indexed = true},
+    {"ReduceSum", row_sum, {{2, {6, 200}}}, {2, {6, 1}}, INTS("axes", true, 1, 1)},
+    {"cumsum", running_sum, {{2, {5, 70}}}, {2, {5, 70}}, INTS("axis", false, 1, 1)},
+    {"MatMul", product, {{2, {40, 24}}, {2, {24, 48}}}, {2, {40, 48}}},
+    {"MatMul", product, {{2, {40, 24}}, {2, {24, 48}}}, {2, {40, 48}}},
+    {"MatMul", product, {{2, {20, 36}}, {2, {36, 64}}}, {2, {20, 64}}},
+    {"MatMul", product, {{2, {20, 36}}, {2, {36, 64}}}, {2, {20, 64}}},
+    {"MatMul", product, {{2, {1, 160}}, {2, {160, 32}}}, {2, {1, 32}}},
+    {"MaxPool",
+     pooled,
+     {{4, {1, 8, 7, 7}}},
+     {4, {1, 8, 5, 5}},
+     INTS("kernel_shape", true, 2, WINDOW, WINDOW)},
+    {"Conv", convolved, {{4, {1, 8, 7, 7}}, {4, {48, 8, WINDOW, WINDOW}}}, {4, {1, 48, 5, 5}}},
+};
+
+enum {
+    QUESTIONS = COUNT_OF(questions),
+    MAX_SLOTS = QUESTIONS * (1 + MAX_OPERANDS), /* The results, and then the operands. */
+};
+
+struct parts {
+    struct node nodes[QUESTIONS];
+    struct slot slots[MAX_SLOTS];
+    struct declaration declarations[MAX_SLOTS];
+    int ids[MAX_SLOTS];
+};
+
+static const int *add_slot(struct graph *graph, struct parts *parts, const char *name,
+                           enum dtype dtype, struct shape shape)
+{
+    int id = graph->slot_count++;
+    parts->ids[id] = id;
+    parts->slots[id].name = name;
+    parts->declarations[id] = (struct declaration){name, dtype, true, shape};
+    return &parts->ids[id];
+}
+
+static void add_nodes(struct graph *graph, struct parts *parts)
+{
+    for (int i = 0; i < QUESTIONS; i++) {
+        const struct question *asked = &questions[i];
+        parts->nodes[i] = (struct node){
+            "",
+            "",
+            asked->op,
+            OPSET,
+            0,
+            1,
+            asked->attribute.name != NULL,
+            .outputs = add_slot(graph, parts, asked->op, DTYPE_FLOAT32, asked->result),
+            .attributes = &asked->attribute};
+    }
+    for (int i = 0; i < QUESTIONS; i++) {
+        const struct question *asked = &questions[i];
+        struct node *node = &parts->nodes[i];
+        node->inputs = add_slot(graph, parts, "first", DTYPE_FLOAT32, asked->operands[0]);
+        node->input_count = asked->operands[1].rank ? 2 : 1;
+        if (node->input_count == 2)
+            add_slot(graph, parts, "second", asked->indexed ? DTYPE_INT32 : DTYPE_FLOAT32,
+                     asked->operands[1]);
+    }
+}
+
+struct graph *known_answers_graph(struct error *error)
+{
+    struct graph *graph = graph_create();
+    struct parts *parts = graph ? ARENA_NEW(&graph->arena, struct parts, 1) : NULL;
+    if (!parts) {
+        graph_release(graph);
+        error_no_memory(error);
+        return NULL;
+    }
+    add_nodes(graph, parts);
+    graph->slots = parts->slots;
+    graph->main = (struct block){QUESTIONS,    graph->slot_count - QUESTIONS, QUESTIONS,
+                                 parts->nodes, parts->ids + QUESTIONS,        parts->ids};
+    graph->outputs = parts->declarations;
+    graph->inputs = parts->declarations + QUESTIONS;
+    graph->is_model = true;
+    hash_add_string(&graph->hash, "known answers");
+    graph_index_slots(graph);
+    if (ops_check_graph(graph, error))
+        return graph;
+    graph_release(graph);
+    return NULL;
+}
+
+static bool make_operand(struct graph *graph, int slot, int which, struct tensor *tensor)
+{
+    const struct declaration *declared = &graph->inputs[slot - QUESTIONS];
+    int64_t count = shape_count(&declared->shape);
+    void *data = arena_alloc(&graph->arena, (size_t)count, sizeof(float));
+    for (int64_t i = 0; data && i < count; i++) {
+        if (declared->dtype == DTYPE_INT32)
+            ((int32_t *)data)[i] = (int32_t)operand(which, i);
+        else
+            ((float *)data)[i] = operand(which, i);
+    }
+    *tensor = (struct tensor){declared->dtype, declared->shape, data};
+    return data != NULL;
+}
+
+struct task *known_answers_task(struct graph *graph, struct variants variants, struct error *error)
+{
+    struct task_tensor inputs[MAX_SLOTS] = {0};
+    struct wanted_output outputs[QUESTIONS];
+    for (int i = 0; i < QUESTIONS; i++) {
+        const struct node *node = &graph->main.nodes[i];
+        outputs[i] = (struct wanted_output){i};
+        for (int which = 0; which < node->input_count; which++) {
+            int slot = node->inputs[which];
+            if (!make_operand(graph, slot, which, &inputs[slot - QUESTIONS].tensor)) {
+                error_no_memory(error);
+                return NULL;
+            }
+        }
+    }
+    return task_create(&(struct task_request){graph, inputs, outputs, QUESTIONS, variants}, error);
+}
+
+static bool check_answer(const struct question *question, const struct tensor *result,
+                         struct error *error)
+{
+    const float *given = result->data;
+    for (int64_t at = 0; at < shape_count(&result->shape); at++) {
+        float right = question->answer(question, at);
+        if (!(fabsf(given[at] - right) <= question->tolerance * right))
+            return error_set(error, STATUS_UNAVAILABLE,
+                             "element %d of %s on %s is %.9g, and should be %.9g", (int)at,
+                             question->op, shape_text(&question->operands[0]).text,
+                             (double)given[at], (double)right);
+    }
+    return true;
+}
+
+bool known_answers_check(const struct task *task, struct error *error)
+{
+    if (task_state(task) != TASK_DONE)
+        return error_set(error, task_error(task)->code, "no answer came: %s",
+                         task_error(task)->message);
+    for (int i = 0; i < QUESTIONS; i++)
+        if (!check_answer(&questions[i], &task_outputs(task)[i].tensor, error))
+            return false;
+    return true;
+}

@@ -1,0 +1,12 @@
+// The end of every shader. A group counts itself once all of it has finished, by which the daemon
+// knows that the device neither dropped a dispatch nor cut it short.
+
+layout(binding = 0) uniform atomic_uint tally;
+
+void main()
+{
+    compute();
+    barrier();
+    if (IN_GROUP == 0)
+        atomicCounterIncrement(tally);
+}
