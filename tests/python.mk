@@ -47,3 +47,4 @@ lint-python: $(VENV)/lint.ok
 	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz
 	$(MYPY) tests/models tests/bench
 	$(MYPY) $(wildcard tests/drivers/*.py)
+	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers

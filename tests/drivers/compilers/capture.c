@@ -1,0 +1,70 @@
+/*
+ * Linked into a copy of the daemon with --wrap=plan_build, this writes the shaders of each plan
+ * into the folder that TKD_CAPTURE names.
+ *
+ * Once that folder holds a file "idle", as it must not during the self-test, a model's last segment
+ * is planned but not run. Earlier ones are run, since what follows is planned from their results.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "plan/plan.h"
+
+typedef struct plan *builder(const struct segment_start *start, const struct device_limits *limits,
+                             struct error *error);
+builder real_build __asm__("__real_plan_build");
+builder capturing_build __asm__("__wrap_plan_build");
+
+static void write_shader(const char *folder, const struct shader *shader, const char *version)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s-%016llx.comp", folder, shader->kernel,
+             (unsigned long long)shader->hash.low);
+    FILE *file = fopen(path, "w");
+    if (file) {
+        fputs(version, file);
+        for (int i = 0; i < shader->part_count; i++)
+            fputs(shader->parts[i], file);
+    }
+    if (!file || fclose(file) != 0) {
+        perror(path);
+        abort();
+    }
+}
+
+static void write_shaders(const char *folder, const struct plan *plan, const char *version)
+{
+    for (const struct dispatch *at = plan->dispatches; at; at = at->next)
+        write_shader(folder, at->shader, version);
+    for (int i = 0; i < plan->region_count; i++)
+        for (const struct dispatch *at = plan->regions[i].computed; at; at = at->next)
+            write_shader(folder, at->shader, version);
+}
+
+static bool is_idle(const char *folder)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/idle", folder);
+    return access(path, F_OK) == 0;
+}
+
+static void drop_work(struct plan *plan)
+{
+    plan->dispatches = NULL;
+    for (int i = 0; i < plan->region_count; i++)
+        plan->regions[i].bound = false;
+}
+
+struct plan *capturing_build(const struct segment_start *start, const struct device_limits *limits,
+                             struct error *error)
+{
+    const char *folder = getenv("TKD_CAPTURE");
+    struct plan *plan = real_build(start, limits, error);
+    if (!plan || !folder)
+        return plan;
+    write_shaders(folder, plan, shader_version(limits, false));
+    if (!plan->checkpoint && is_idle(folder))
+        drop_work(plan);
+    return plan;
+}
