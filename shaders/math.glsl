@@ -235,7 +235,7 @@ vec2 log2_extended(float x)
     float d = 2.0 + f;
     float d_high = leading_bits(d);
     float d_low = f - opaque(d_high - 2.0);
-    float s = f / d;
+    float s = op_div(f, d);
     float s_high = leading_bits(s);
     float s_low = (opaque(f - s_high * d_high) - s_high * d_low) / d;
 

@@ -54,12 +54,11 @@ static struct cache_index *detach(void *start, size_t bytes, const char *path)
     return NULL;
 }
 
-struct cache_index *cache_indexes_detach(void)
+void cache_indexes_detach(struct cache_index **indexes)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
-        return NULL;
-    struct cache_index *indexes = NULL;
+        return;
     char path[4096];
     for (char line[sizeof path + 128]; fgets(line, sizeof line, maps);) {
         void *start, *end;
@@ -68,10 +67,9 @@ struct cache_index *cache_indexes_detach(void)
             continue;
         struct cache_index *index = detach(start, (uintptr_t)end - (uintptr_t)start, path);
         if (index)
-            LL_PREPEND(indexes, index);
+            LL_PREPEND(*indexes, index);
     }
     (void)fclose(maps);
-    return indexes;
 }
 
 /* Changes are added, since other programs count the cache's size in the same word. Where two put

@@ -68,7 +68,8 @@ static bool open_on(EGLDisplay display, struct candidate *candidate)
     if (display == EGL_NO_DISPLAY || !eglInitialize(display, NULL, NULL))
         return false;
     struct context *context = &candidate->context;
-    *context = (struct context){display, .cache_indexes = cache_indexes_detach()};
+    *context = (struct context){display};
+    cache_indexes_detach(&context->cache_indexes);
     if (!(create_context(context, EGL_OPENGL_ES_API, true) ||
           create_context(context, EGL_OPENGL_ES_API, false) ||
           create_context(context, EGL_OPENGL_API, true) ||
@@ -77,6 +78,7 @@ static bool open_on(EGLDisplay display, struct candidate *candidate)
         pass_over(context);
         return false;
     }
+    cache_indexes_detach(&context->cache_indexes); /* llvmpipe opens its cache only now. */
     (void)snprintf(candidate->renderer, sizeof candidate->renderer, "%s", glGetString(GL_RENDERER));
     candidate->family = family_of(candidate->renderer, (const char *)glGetString(GL_VENDOR));
     return true;

@@ -62,8 +62,8 @@ int list_displays(struct display displays[MAX_DISPLAYS]);
 bool context_open(const char *device, struct context *context, struct error *error);
 void context_close(struct context *context);
 
-/* Those that drivers have mapped since the last call. */
-struct cache_index *cache_indexes_detach(void);
+/* Adds to the list those that drivers have mapped since the last call. */
+void cache_indexes_detach(struct cache_index **indexes);
 void cache_indexes_save(struct cache_index *indexes);
 void cache_indexes_free(struct cache_index *indexes);
 

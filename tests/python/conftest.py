@@ -1,5 +1,6 @@
 import pytest
 
+from faulty_daemon import FaultyDaemon
 from oracle import Oracle
 from private_daemon import Daemon
 from tkclient import Client
@@ -14,6 +15,12 @@ def daemon():
 @pytest.fixture(scope="session")
 def baseline_daemon():
     with Daemon("--baseline") as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def reciprocal_daemon():
+    with FaultyDaemon("reciprocal", "--family", "generic") as daemon:
         yield daemon
 
 
@@ -44,6 +51,11 @@ def client(daemon):
 @pytest.fixture
 def baseline_client(baseline_daemon):
     yield from connected(baseline_daemon)
+
+
+@pytest.fixture
+def reciprocal_client(reciprocal_daemon):
+    yield from connected(reciprocal_daemon)
 
 
 @pytest.fixture(params=["client", "baseline_client"], ids=["full", "baseline"])

@@ -5,11 +5,17 @@ import math
 import numpy as np
 import pytest
 
-from oracle import node_model
+from oracle import Oracle, floats, node_model, text_model
 
 TINY = float(np.finfo(np.float32).tiny)
 SPECIAL = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, 9, 88.7, 89.4, 2**24 - 1, 3e38, np.inf, np.nan])
 SPECIAL = np.concatenate([SPECIAL, -SPECIAL]).astype(np.float32)
+
+
+@pytest.fixture(params=["client", "baseline_client", "reciprocal_client"])
+def oracle(request):
+    """Also on a driver that divides and takes roots as roughly as a GPU."""
+    return Oracle(request.getfixturevalue(request.param))
 
 
 def any_floats(count, seed):
@@ -45,7 +51,7 @@ def assert_within(oracle, op, inputs, reference, ulps, attrs=None):
         ("Floor", np.floor, 0),
         ("Ceil", np.ceil, 0),
         ("Round", np.rint, 0),
-        ("Sqrt", np.sqrt, 3),
+        ("Sqrt", np.sqrt, 0),
         ("Exp", np.exp, 2),
         ("Log", np.log, 3),
         ("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), 4),
@@ -94,3 +100,48 @@ def test_small_whole_powers_are_exact(oracle):
 def test_remainders_are_exact(oracle, fmod, reference):
     inputs = with_special_pairs(any_floats(100000, 3), any_floats(100000, 4))
     assert_within(oracle, "Mod", inputs, reference, 0, {"fmod": fmod})
+
+
+def test_division_is_correctly_rounded(oracle):
+    whole, divisors = np.meshgrid(np.arange(1, 400.0), np.arange(1, 400.0))
+    near = np.random.default_rng(5).uniform(1, 2, (2, 200000))
+    x = np.concatenate([any_floats(200000, 6), (whole * divisors).ravel(), near[0], [1e-40] * 2])
+    y = np.concatenate([any_floats(200000, 7), divisors.ravel(), near[1], [1e-40, 1e-20]])
+    assert_within(oracle, "Div", with_special_pairs(x, y), np.divide, 0)
+
+
+def test_every_root_between_1_and_4_is_correctly_rounded(oracle):
+    x = np.arange(0x3F800000, 0x40800000, dtype=np.uint32).view(np.float32)
+    oracle.check("Sqrt", [x], expected=[np.sqrt(x)], rtol=0, atol=0)
+
+
+def test_the_rough_driver_is_rough(client, reciprocal_client):
+    x = np.linspace(-5, 5, 1000, dtype=np.float32)
+    assert (client.op("Sigmoid", [x])[0] != reciprocal_client.op("Sigmoid", [x])[0]).any()
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Sub(x, x)",
+        "n = Neg(x) y = Add(x, n)",
+        "s = Add(x, k) y = Sub(s, k)",
+        "s = Add(x, k) y = Sub(s, x)",
+        "s = Sub(x, k) y = Add(s, k)",
+        "p = Mul(x, k) y = Div(p, k)",
+        "y = Div(x, x)",
+        "r = Reciprocal(x) y = Reciprocal(r)",
+        "r = Sqrt(x) y = Mul(r, r)",
+        "p = Mul(x, x) y = Sqrt(p)",
+        "p = Mul(x, j) q = Mul(j, x) y = Sub(p, q)",
+        "p = Mul(x, j) y = Sub(p, x)",
+        "p = Mul(x, j) q = Mul(x, k) y = Add(p, q)",
+        "q = Div(x, j) y = Floor(q)",
+        "d = Sub(x, x) n = IsNaN(d) y = Cast<to=1>(n)",
+    ],
+)
+def test_fused_ops_round_as_they_do_alone(oracle, nodes):
+    x = np.concatenate([SPECIAL, floats(1.3, 2.7, 1e-3), np.arange(1, 500, dtype=np.float32) * 41])
+    weights = "<float k = {12582912.0}, float j = {41.0}>"
+    model = text_model(f"g (float[N] x) => (float[N] y) {weights} {{ {nodes} }}")
+    oracle.check_model(model, {"x": x}, rtol=0, atol=0)

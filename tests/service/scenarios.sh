@@ -153,7 +153,7 @@ a_frozen_daemon_is_restarted() {
     expect "$(journalctl --unit tkd.service)" "Watchdog timeout"
 }
 
-# Takes a fault of faulty_driver.c, and the reason that the daemon should log.
+# Takes a DRIVER_FAULT of tests/drivers/faulty, and the reason that the daemon should log.
 survives_driver_fault() {
     override ExecStart= "ExecStart=/kit/tkd-faulty --hang-timeout 10s" "Environment=DRIVER_FAULT=$1"
     restart

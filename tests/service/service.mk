@@ -3,11 +3,6 @@ FAULTY_DAEMON := $(BUILD)/tests/tkd-faulty
 
 .PHONY: stage test-systemd
 
-check-service: $(FAULTY_DAEMON)
-
-$(FAULTY_DAEMON): $(call objects,daemon/main.c tests/service/faulty_driver.c) $(BUILD)/libtkd.a
-	$(link_suite)
-
 check-install: stage
 check-install: export COMPILE = $(CC) $(CFLAGS)
 
