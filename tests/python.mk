@@ -48,3 +48,4 @@ lint-python: $(VENV)/lint.ok
 	$(MYPY) tests/models tests/bench
 	$(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers
+	MYPYPATH=tests/models:tests/conformance $(MYPY) tests/bundle
