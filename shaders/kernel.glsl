@@ -31,7 +31,8 @@ void read_uniforms();
 // The requests of a batch lie along the second axis.
 #define REQUEST int(gl_WorkGroupID.y)
 
-#define IN_GROUP int(gl_LocalInvocationID.x)
+// The remainder changes nothing, but without it virgl writes GLSL that its host cannot compile.
+#define IN_GROUP int(gl_LocalInvocationID.x % uint(GROUP_SIZE))
 
 #define EACH_LANE(type, f, a) type(f(a.x), f(a.y), f(a.z), f(a.w))
 

@@ -30,9 +30,10 @@ bool has_sign_bit(float x)
 
 // ---- Rounding, roots and powers of two ----
 
+// Some drivers take x - fract(x), which is NaN for an infinity.
 float op_floor(float x)
 {
-    return floor(x);
+    return is_inf(x) ? x : floor(x);
 }
 
 float op_ceil(float x)
@@ -268,8 +269,8 @@ float pow_small(float x, int n)
 
 float op_pow(float x, float y)
 {
-    bool whole = floor(y) == y;
-    bool odd = whole && floor(0.5 * y) != 0.5 * y;
+    bool whole = op_floor(y) == y;
+    bool odd = whole && op_floor(0.5 * y) != 0.5 * y;
     float a = abs(x);
     float size = pow_finite(x, y);
     if (a == 0.0 || is_inf(x) || is_inf(y))

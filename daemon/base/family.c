@@ -39,7 +39,7 @@
 // clang-format off
 static const struct family families[] = {
     /* name       pattern                          groups   bind regs reset  memory */
-    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  512, 0,     0, 8, HOST_VARIANTS},
+    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 0,     0, 8, HOST_VARIANTS},
     {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS},
     {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS},
     {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 2000,  0, 0, SHARED_VARIANTS},

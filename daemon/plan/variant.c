@@ -137,13 +137,22 @@ static int team_size(const struct kernel *kernel, int64_t steps)
     return team;
 }
 
+/* Compilers load a strip's inputs and weights all at once. They may have half of the registers. */
+static bool strip_fits(const struct kernel *kernel)
+{
+    const struct prim *prim = kernel->prim;
+    int64_t taps = prim_extent(prim, ROLE_SERIAL);
+    int64_t runs = taps / extent_of(prim, prim_last_dim(prim, ROLE_SERIAL));
+    return LANES * (2 * taps + (STRIP - 1) * runs) <= kernel->planner->limits->registers / 2;
+}
+
 /* Neighbouring windows share their weights, and often most of their input. */
 static void choose_strip(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
     int dim = prim_last_dim(prim, ROLE_OUTER) - 1;
     if (dim < 0 || kernel->lane_dim != dim + 1 || prim->dims[dim].extent < STRIP ||
-        root_cost(prim, ROOT_RESULT) > COSTLIEST_STRIP_EPILOGUE)
+        root_cost(prim, ROOT_RESULT) > COSTLIEST_STRIP_EPILOGUE || !strip_fits(kernel))
         return;
     kernel->strip_dim = dim;
     WRITE_HEAD(kernel, "#define ALONG_STRIP at%d\n", dim);

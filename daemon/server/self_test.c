@@ -43,7 +43,7 @@ static void submit(struct server *server)
         .task = known_answers_task(test->graph, server->variants, &error),
         .graph = test->graph,
         .on_return = on_return,
-        .ticket = {PRIORITY_NORMAL},
+        .ticket = {PRIORITY_HIGH}, /* Which waits for no --batch-delay. */
     };
     if (test->job.task)
         queue_submit(server->queue, &test->job);
