@@ -17,8 +17,11 @@ from tkclient import Client, Error
 
 TESTS = Path(__file__).resolve().parents[1]
 START_PATIENCE = 300.0  # seconds: the self-test compiles its shaders
-FAILED_SELF_TEST = re.compile(r".*self-test.*")
+FAILED_SELF_TEST = re.compile(r"fails the self-test: (.*)")
 HAZARD = re.compile(r"\[ SYNC-HAZARD-")
+# The closing lines of Check, the conformance runner and pytest, and a row of the models' table.
+COUNTS = re.compile(r"Checks: .*|^\w+: \d+ cases.*|^\d+ (?:passed|failed).*(?= in )", re.MULTILINE)
+RIGHT_MODEL = re.compile(r"^\| .* ms \|$", re.MULTILINE)
 
 Commands = list[list[str]]
 
@@ -67,12 +70,8 @@ def count_hazards(messages: str) -> int:
 
 
 def tally(output: str) -> str:
-    """The counts that Check, pytest, the conformance runner and the models' runner print."""
-    counts = re.findall(
-        r"Checks: \d+|^\w+: \d+ cases|\d+ (?:passed|failed)(?=.* in )", output, re.M
-    )
-    right = re.findall(r"^\| [a-z].* ms \|$", output, re.M)
-    return ", ".join(counts + ([f"{len(right)} right"] if right else []))
+    right = len(RIGHT_MODEL.findall(output))
+    return "; ".join(COUNTS.findall(output) + ([f"{right} right"] if right else []))
 
 
 def run_workload(driver: Driver, commands: Commands, log: Path) -> Outcome:

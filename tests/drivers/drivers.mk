@@ -6,6 +6,11 @@ RIG_PROGRAMS = $(BUILD)/tkd $(FAULTY_DAEMON) $(BUILD)/drivers/hazard $(BUILD)/dr
 
 include $(wildcard tests/drivers/*/*.mk)
 
+ifeq ($(DRIVERS)$(WORKLOADS),)
+test-drivers: compile-table
+test-drivers-quick: compile-table-quick
+endif
+
 test-drivers: ## Run the ops and models on other drivers and as every family, which takes hours
 test-drivers-quick: ## A few minutes of that
 test-drivers test-drivers-quick:

@@ -23,8 +23,17 @@ EVERY_DRIVER = [
     *("debian13", "debian13:amd", "zink", "virgl", "noop", "reciprocal:amd"),
     *("hazards", "hazards:amd", "hazards:mali"),
 ]
-QUICK: dict[str, list[str]] = {
+# Each family and each driver once, with models that need no exporting.
+QUICK = {
+    "host:intel": ["tfjs:edges"],
+    "host:nvidia": ["models:ppocr-cls"],
+    "host:videocore": ["ops:conv"],
+    "debian13": ["models:ppocr-cls"],
+    "zink": ["tfjs:edges", "models:minilm"],
+    "virgl": ["tfjs:edges"],
     "noop": [],
+    "reciprocal:mali": ["ops:pointwise", "onnx:debian/div,debian/mod,debian/resize"],
+    "hazards:amd": ["ops:control", "models:minilm"],
 }
 
 
