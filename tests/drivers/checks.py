@@ -39,7 +39,9 @@ def tfjs(suites: list[str]) -> Commands:
 
 
 def pytest(files: list[Path]) -> Commands:
-    return [[sys.executable, "-m", "pytest", "-k", "not baseline", *map(str, files)]]
+    """Without the tests that choose their own limits or driver."""
+    chosen = "not baseline and not reciprocal_client and not rough_driver"
+    return [[sys.executable, "-m", "pytest", "-k", chosen, *map(str, files)]]
 
 
 def ops(names: list[str]) -> Commands:

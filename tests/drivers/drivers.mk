@@ -1,5 +1,5 @@
 # The tests on drivers that need no hardware. DRIVERS and WORKLOADS pick a part.
-RIG_PROGRAMS = $(BUILD)/tkd $(FAULTY_DAEMON) $(BUILD)/drivers/hazard $(BUILD)/drivers/no_barriers.so \
+RIG_PROGRAMS = all $(FAULTY_DAEMON) $(BUILD)/drivers/hazard $(BUILD)/drivers/no_barriers.so \
 	$(addprefix $(BUILD)/tests/test_tfjs_,vectors edges random)
 
 .PHONY: test-drivers test-drivers-quick
