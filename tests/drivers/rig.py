@@ -96,8 +96,6 @@ def zink(preload: str = "") -> Driver:
     return replace(debian13("zink", "zink", preload), validated=True).with_settings(
         GALLIUM_DRIVER="zink",
         LIBGL_ALWAYS_SOFTWARE=1,
-        # With inlining, zink may run a program with the uniforms of an earlier dispatch.
-        ZINK_INLINE_UNIFORMS="false",
         # The layer does not follow descriptor buffers, which zink would use.
         ZINK_DESCRIPTORS="lazy",
         VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation",
