@@ -10,6 +10,15 @@ enum {
     EXIT_USAGE = 2
 };
 
+/* Before any thread starts. Each of these features gives wrong answers in Mesa 25.0. */
+static void steady_zink(void)
+{
+    /* With a program for each size, it can return to the wrong one. */
+    setenv("ZINK_INLINE_UNIFORMS", "false", 0);
+    /* When it moves copies ahead, it leaves out the barriers between them. */
+    setenv("ZINK_DEBUG", "noreorder", 0);
+}
+
 int main(int argc, char **argv)
 {
     if (systemd_takes_log())
@@ -28,8 +37,7 @@ int main(int argc, char **argv)
         puts("tkd " TKD_VERSION);
         return EXIT_SUCCESS;
     }
-    /* Zink would compile a shader again for each size, and has given wrong answers by it. */
-    setenv("ZINK_INLINE_UNIFORMS", "false", 0);
+    steady_zink();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* Weights that may not go to disk stay in memory. */
     return server_run(&options);

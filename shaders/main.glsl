@@ -6,7 +6,9 @@ layout(binding = 0) uniform atomic_uint tally;
 void main()
 {
     compute();
+#if !WHOLE_GROUPS
     barrier();
+#endif
     if (IN_GROUP == 0)
         atomicCounterIncrement(tally);
 }

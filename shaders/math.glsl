@@ -46,6 +46,9 @@ float op_round(float x)
     return copy_sign(roundEven(x), x);
 }
 
+#if EXACT_DIVISION
+float op_sqrt(float x) { return x < 0.0 ? NAN : sqrt(x); }
+#else
 // Correctly rounded, in the way of op_div(), so that the root of a square is whole.
 float op_sqrt(float x)
 {
@@ -57,6 +60,7 @@ float op_sqrt(float x)
     float size = float_of(uint((((e >> 1) + 126) << 23) + root));
     return bits_of(x) > SIGN_BIT ? NAN : bits_of(x) << 1 == 0u || !is_finite(x) ? x : size;
 }
+#endif
 
 // The m in [low, 2 low) with |x| = m 2^e, for a finite x that is not 0.
 float split_float(float x, float low, out int e)

@@ -48,6 +48,9 @@ float op_sub(float a, float b) { return a - opaque(b); } // Else x - x is 0 even
 float op_min(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
 float op_max(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
 
+#if EXACT_DIVISION
+float op_div(float a, float b) { return a / opaque(b); }
+#else
 // The 24 bits m with |x| = m 2^(e - 23), for a finite x that is not 0.
 int mantissa_of(float x, out int e)
 {
@@ -89,6 +92,7 @@ float op_div(float a, float b)
     bool undefined = (vanishes && explodes) || !ordered(a, b);
     return undefined ? NAN : float_of(size | ((bits_of(a) ^ bits_of(b)) & SIGN_BIT));
 }
+#endif
 
 // ---- Integers. GLSL leaves negative remainders, division by 0 and long shifts undefined. ----
 

@@ -11,6 +11,8 @@ struct device_limits {
     bool texture_buffers; /* Kernels can read through texture buffers. */
     bool host_memory;     /* They can work on the host's memory in place. */
     int cores, lanes;     /* Of the host, if kernels run there, and the width of each; else 0. */
+    bool whole_groups;    /* A work group that begins is sure to finish. */
+    bool exact_division;  /* Its own quotients and roots are correctly rounded. */
     int bindings;         /* Buffers that one kernel may use. */
     int group_size;       /* Invocations in a work group of a map, */
     int fold_group_size;  /* and of a reduction or a scan. */

@@ -100,8 +100,12 @@ struct device_limits family_limits(const struct family *family, struct device_li
     limits.texture_buffers &= family->variants.of[CHOICE_LOADS] == LOADS_TEXTURE;
     if (!limits.texture_buffers)
         limits.variants.of[CHOICE_LOADS] = LOADS_STORAGE;
-    limits.host_memory &= family->lanes > 0;
-    limits.cores = family->lanes ? offered.cores : 0;
-    limits.lanes = family->lanes ? MAX(family->lanes, offered.lanes) : 0;
+    if (family->lanes) {
+        limits.lanes = MAX(family->lanes, offered.lanes);
+        return limits;
+    }
+    /* So that a GPU's family runs on llvmpipe the very shaders that it would on that GPU. */
+    limits.host_memory = limits.whole_groups = limits.exact_division = false;
+    limits.cores = limits.lanes = 0;
     return limits;
 }

@@ -42,6 +42,7 @@ static void fit_to_textures(struct device_limits *limits)
 static void offer_host(struct device_limits *limits, const char *renderer, int cores)
 {
     limits->host_memory = can_wrap_memory();
+    limits->whole_groups = limits->exact_division = true;
     limits->cores = cores;
     limits->lanes = strstr(renderer, "512 bits") ? 16 : 8;
 }

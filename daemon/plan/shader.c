@@ -103,6 +103,8 @@ static void write_uniform_reads(struct kernel *kernel)
 const struct shader *finish_shader(struct kernel *kernel)
 {
     struct planner *planner = kernel->planner;
+    WRITE_HEAD(kernel, "#define WHOLE_GROUPS %d\n#define EXACT_DIVISION %d\n",
+               planner->limits->whole_groups, planner->limits->exact_division);
     write_uniform_reads(kernel);
     struct hash hash = hash_bytes(planner->head.bytes, (size_t)planner->head.length);
     hash_add(&hash, planner->body.bytes, (size_t)planner->body.length);

@@ -33,6 +33,7 @@ struct queue {
     /* The submitting thread's. */
     struct job *gathered;
     size_t length;
+    struct queue_status origin; /* What counts start from. */
 
     /* The GPU thread's. */
     struct runner runner;
@@ -215,13 +216,31 @@ const struct device_info *queue_device(const struct queue *queue)
     return &queue->device;
 }
 
-struct queue_status queue_status(struct queue *queue)
+static struct queue_status latest_status(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
     struct queue_status status = queue->status;
     pthread_mutex_unlock(&queue->lock);
-    status.compiling = engine_compiling(queue->runner.engine);
     return status;
+}
+
+struct queue_status queue_status(struct queue *queue)
+{
+    struct queue_status status = latest_status(queue);
+    const struct engine_stats *origin = &queue->origin.engine;
+    status.compiling = engine_compiling(queue->runner.engine);
+    status.batches -= queue->origin.batches;
+    status.engine.dispatches -= origin->dispatches;
+    status.engine.programs_compiled -= origin->programs_compiled;
+    status.engine.program_hits -= origin->program_hits;
+    status.engine.plans_built -= origin->plans_built;
+    status.engine.plan_hits -= origin->plan_hits;
+    return status;
+}
+
+void queue_zero_counts(struct queue *queue)
+{
+    queue->origin = latest_status(queue);
 }
 
 void queue_submit(struct queue *queue, struct job *job)

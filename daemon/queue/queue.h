@@ -27,6 +27,8 @@ struct queue *queue_open(const struct queue_options *options, struct error *erro
 void queue_close(struct queue *queue);
 const struct device_info *queue_device(const struct queue *queue);
 struct queue_status queue_status(struct queue *queue);
+/* Has the status count from now on. */
+void queue_zero_counts(struct queue *queue);
 
 /* Jobs gather until queue_flush(), so that many cost one wake-up and arrive as one batch. */
 void queue_submit(struct queue *queue, struct job *job);

@@ -13,6 +13,7 @@ static void end(struct server *server, const struct error *error)
         queue_forget(server->queue, test->graph->hash);
     graph_release(test->graph);
     test->graph = NULL;
+    queue_zero_counts(server->queue);
     test->done(server, error);
 }
 

@@ -13,7 +13,7 @@ const struct device_limits *test_limits(enum test_device device)
     limits[DEVICE_HARDWARE] = family_limits(family_named("amd"), usual);
     limits[DEVICE_SMALL] = family_limits(family_named("mali"), usual);
     usual.bindings = MAX_BINDINGS;
-    usual.texture_buffers = true;
+    usual.texture_buffers = usual.whole_groups = usual.exact_division = true;
     usual.cores = 2;
     limits[DEVICE_LLVMPIPE] = family_limits(family_named("llvmpipe"), usual);
     return &limits[device];

@@ -52,8 +52,6 @@ static GLenum get_error(void)
 
 static void dispatch(GLuint x, GLuint y, GLuint z)
 {
-    while (is_ordered("hang"))
-        pause();
     if (is_ordered("reset"))
         planted_error = GL_CONTEXT_LOST;
     else if (is_due("starve-dispatch") || is_ordered("starve-dispatches"))
@@ -101,6 +99,8 @@ static void delete_buffers(GLsizei count, const GLuint *names)
 
 static void *map(GLenum target, GLintptr offset, GLsizeiptr length, GLbitfield access)
 {
+    while (is_ordered("hang")) /* This is where the host waits for the device. */
+        pause();
     if (!is_due("starve-map"))
         return REAL(glMapBufferRange)(target, offset, length, access);
     planted_error = GL_OUT_OF_MEMORY;
