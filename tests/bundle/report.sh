@@ -112,7 +112,10 @@ add_section() {
 record_step() {
     local step=$1 result=$2 took=$3 passed failed text
     passed=$(grep -ac '^ok ' work/output) failed=$(grep -ac '^not ok ' work/output)
-    text=$(grep -avE '^(ok |1\.\.[0-9]+$|Running suite|[0-9]+%: Checks|$)' work/output)
+    text=$(grep -avE '^(ok |1\.\.[0-9]+$|Terminated$|Running suite|[0-9]+%: Checks|$)' work/output)
+    if [[ $result == *'cut short' ]] && ((passed)); then
+        text+="${text:+$'\n'}The last to pass was $(sed -n 's/^ok [0-9 ]*- //p' work/output | tail -n 1)"
+    fi
     if [[ -s work/daemon.log && ($result != right || $step == device) ]]; then
         text+=$'\n\nThe daemon\'s log:\n'$(tail -n 100 work/daemon.log)
     fi

@@ -150,13 +150,17 @@ def test_a_refused_device_is_reported_with_the_log(bundle):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "result", "status"),
-    [("ok 1 - a", "cut short", 3), ("not ok 1 - a", "FAILED, and cut short", 1)],
+    ("verdict", "result", "status", "last"),
+    [("ok 2 - b", "cut short", 3, "b"), ("not ok 2 - b", "FAILED, and cut short", 1, "a")],
 )
-def test_a_step_that_hangs_leaves_time_for_the_next(bundle, verdict, result, status):
-    for name, script in (("pausing", f"echo {verdict}; sleep 200"), ("large", "true")):
+def test_a_step_that_hangs_leaves_time_for_the_next(bundle, verdict, result, status, last):
+    for name, script in (
+        ("pausing", f"echo ok 1 - a; echo {verdict}; sleep 200"),
+        ("large", "true"),
+    ):
         suite = bundle / f"programs/test_{name}"
         suite.write_text(f"#!/bin/sh\n{script}\n")
         suite.chmod(0o755)
     outcome = report(bundle, "--seconds", "8", "suite/pausing", "suite/large")
     assert outcome[:2] == (status, {"suite/pausing": result, "suite/large": "right"})
+    assert f"The last to pass was {last}" in outcome[2]
