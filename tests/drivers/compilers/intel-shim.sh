@@ -49,7 +49,7 @@ compile() {
         src/util/{simple_mtx,u_call_once,u_debug,u_process,vma}.c -lm -o "$output"
 }
 
-echo "Building Intel's DRM shim from Mesa's source"
+echo "Building Intel's DRM shim from Mesa's source" >&2
 fetch_source
 generate
 mkdir -p "$(dirname "$output")"
