@@ -46,6 +46,6 @@ lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff format --check --quiet .
 	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz
 	$(MYPY) tests/models tests/bench
-	$(MYPY) $(wildcard tests/drivers/*.py)
+	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers
 	MYPYPATH=tests/models:tests/conformance $(MYPY) tests/bundle

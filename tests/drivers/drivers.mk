@@ -7,7 +7,7 @@ RIG_PROGRAMS = all $(FAULTY_DAEMON) $(BUILD)/drivers/hazard $(BUILD)/drivers/no_
 include $(wildcard tests/drivers/*/*.mk)
 
 ifeq ($(DRIVERS)$(WORKLOADS),)
-test-drivers: compile-table
+test-drivers: compile-table test-drops
 test-drivers-quick: compile-table-quick
 endif
 
