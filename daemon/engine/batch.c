@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "engine/internal.h"
 
-#define SLICE_NS (5 * NS_PER_MS)
-
 enum {
     FEWEST_GROUPS = 16, /* In a piece, however slow they are, so that all cores have some. */
     MAX_PROFILE_ROWS = 65536,
@@ -160,30 +158,24 @@ static bool needs_compiling(const struct batch *batch)
     return batch->dispatch && !gpu_has_program(batch->engine->gpu, batch->dispatch->shader);
 }
 
-/* Work is only an estimate, so the amount for a slice follows what slices have lately taken. */
-static void adapt_slices(struct engine *engine, int64_t work, uint64_t elapsed)
-{
-    double fitting = (double)work * (double)SLICE_NS / (double)MAX(elapsed, 1);
-    double before = (double)engine->slice_work;
-    engine->slice_work = (int64_t)((before + MIN(fitting, 3 * before)) / 2) + 1;
-}
-
 static bool run_slice(struct batch *batch, struct error *error)
 {
-    struct engine *engine = batch->engine;
+    struct gpu *gpu = batch->engine->gpu;
+    struct pace *pace = &batch->engine->pace;
     uint64_t start = clock_ns();
     int64_t work = 0;
     while (batch->dispatch && !needs_compiling(batch)) {
-        if (work >= engine->slice_work || clock_ns() - start >= SLICE_NS) {
-            gpu_end_slice(engine->gpu);
-            adapt_slices(engine, work, clock_ns() - start);
-            break;
+        if (work >= pace->slice_work || clock_ns() - start >= SLICE_NS) {
+            gpu_end_slice(gpu);
+            pace_slice_ended(pace, work, clock_ns() - start);
+            return gpu_check(gpu, error);
         }
-        if (!gpu_use_program(engine->gpu, batch->dispatch, error))
+        if (!gpu_use_program(gpu, batch->dispatch, error))
             return false;
-        work += run_piece(batch, engine->slice_work);
+        work += run_piece(batch, pace->slice_work);
     }
-    return gpu_check(engine->gpu, error);
+    pace->in_flight = batch->dispatch ? 0 : pace->in_flight + work; /* Compiling drains it. */
+    return gpu_check(gpu, error);
 }
 
 static bool start_run(struct batch *batch, struct error *error)
@@ -236,8 +228,10 @@ static bool restart(struct batch *batch, const struct error *error)
 bool batch_step(struct batch *batch)
 {
     struct error error;
-    if (!try_step(batch, &error) && !restart(batch, &error))
+    if (!try_step(batch, &error) && !restart(batch, &error)) {
+        batch_wipe(batch);
         abandon(batch, &error);
+    }
     return !batch->over;
 }
 

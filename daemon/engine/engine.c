@@ -8,10 +8,6 @@
 /* Carried tensors are copied in and out of a batch, which pays only while they are small. */
 #define LARGEST_STAGED_PORT MIB
 
-enum {
-    FIRST_SLICE_WORK = 50000000
-};
-
 static size_t usual_memory_limit(const struct family *family)
 {
     size_t half = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 2;
@@ -36,7 +32,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
     engine->stats.device_limit = options->memory_limit
                                      ? options->memory_limit
                                      : usual_memory_limit(gpu_info(engine->gpu)->family);
-    engine->slice_work = FIRST_SLICE_WORK;
+    engine->pace.slice_work = FIRST_SLICE_WORK;
     return engine;
 }
 
@@ -64,15 +60,18 @@ bool engine_compiling(const struct engine *engine)
     return gpu_compiling(engine->gpu);
 }
 
-bool engine_confirm(struct engine *engine, const struct tally *tally, struct error *error)
+bool engine_confirm(struct engine *engine, struct tally *tally, struct error *error)
 {
+    uint64_t start = clock_ns();
     bool ran = tally_check(engine->gpu, tally, error);
+    pace_drained(&engine->pace, clock_ns() - start);
     if (!ran && memory_reclaim_all(engine, error))
         ran = tally_check(engine->gpu, tally, error);
     if (ran || error->code != STATUS_UNAVAILABLE)
         return ran;
     log_warning("%s", error->message);
-    engine->slice_work = MIN(engine->slice_work, FIRST_SLICE_WORK); /* Dropped work seemed fast. */
+    /* Dropped work seemed fast. */
+    engine->pace.slice_work = MIN(engine->pace.slice_work, FIRST_SLICE_WORK);
     return false;
 }
 

@@ -73,8 +73,10 @@ void batch_wrap(struct batch *batch)
 void batch_wipe(struct batch *batch)
 {
     struct task *task = batch->tasks[0];
-    if (batch->wrapped && task->room_used > 0)
-        memset(task->room, 0, task->room_used);
+    if (!batch->wrapped || task->room_used == 0)
+        return;
+    gpu_finish();
+    memset(task->room, 0, task->room_used);
 }
 
 void batch_unwrap(struct batch *batch)

@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "engine/engine.h"
+#include "engine/pace.h"
 #include "gpu/gpu.h"
 
 enum {
@@ -20,11 +21,11 @@ struct engine {
     uint64_t weight_changes; /* How often a plan has taken or let go of one. */
     struct cached_plan *plans;
     struct plan_group *groups; /* The stalest first. */
-    int64_t slice_work;        /* What the device gets through in one slice. */
+    struct pace pace;
 };
 
 /* Whether all the work on the tally ran. Nothing that it wrote may be used before. */
-bool engine_confirm(struct engine *engine, const struct tally *tally, struct error *error);
+bool engine_confirm(struct engine *engine, struct tally *tally, struct error *error);
 
 /* ---- memory.c: every buffer counts against the limit, and caches give way to it ---- */
 

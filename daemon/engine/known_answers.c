@@ -64,6 +64,14 @@ static float running_sum(const struct question *question, int64_t at)
     return sum_of(at - at % question->result.dims[1], at + 1);
 }
 
+static float running_sum_down(const struct question *question, int64_t at)
+{
+    float sum = 0;
+    for (; at >= 0; at -= question->result.dims[1])
+        sum += operand(0, at);
+    return sum;
+}
+
 static float product(const struct question *question, int64_t at)
 {
     int64_t depth = question->operands[0].dims[1], columns = question->result.dims[1];
@@ -96,10 +104,11 @@ static float pooled(const struct question *question, int64_t at)
 
 static float convolved(const struct question *question, int64_t at)
 {
-    int64_t taps = (int64_t)WINDOW * WINDOW, depth = question->operands[0].dims[1] * taps;
+    int64_t taps = (int64_t)WINDOW * WINDOW, depth = question->operands[1].dims[1] * taps;
+    int64_t first_channel = depth == taps ? result_channel(question, at) : 0; /* If depthwise. */
     float sum = 0;
     for (int64_t i = 0; i < depth; i++)
-        sum += tapped(question, at, i / taps, i % taps) *
+        sum += tapped(question, at, first_channel + i / taps, i % taps) *
                operand(1, result_channel(question, at) * depth + i);
     return sum;
 }
@@ -120,17 +129,24 @@ static const struct question questions[] = {
     {"Gather", gathered, {{2, {LARGEST + 1, 8}}, {1, {12}}}, {2, {12, 8}}, .indexed = true},
     {"ReduceSum", row_sum, {{2, {6, 200}}}, {2, {6, 1}}, INTS("axes", true, 1, 1)},
     {"cumsum", running_sum, {{2, {5, 70}}}, {2, {5, 70}}, INTS("axis", false, 1, 1)},
+    {"cumsum", running_sum_down, {{2, {9, 32}}}, {2, {9, 32}}},
     {"MatMul", product, {{2, {40, 24}}, {2, {24, 48}}}, {2, {40, 48}}},
     {"MatMul", product, {{2, {40, 24}}, {2, {24, 48}}}, {2, {40, 48}}},
     {"MatMul", product, {{2, {20, 36}}, {2, {36, 64}}}, {2, {20, 64}}},
     {"MatMul", product, {{2, {20, 36}}, {2, {36, 64}}}, {2, {20, 64}}},
     {"MatMul", product, {{2, {1, 160}}, {2, {160, 32}}}, {2, {1, 32}}},
+    {"MatMul", product, {{2, {6, 8}}, {2, {8, 8}}}, {2, {6, 8}}},
     {"MaxPool",
      pooled,
      {{4, {1, 8, 7, 7}}},
      {4, {1, 8, 5, 5}},
      INTS("kernel_shape", true, 2, WINDOW, WINDOW)},
     {"Conv", convolved, {{4, {1, 8, 7, 7}}, {4, {48, 8, WINDOW, WINDOW}}}, {4, {1, 48, 5, 5}}},
+    {"Conv",
+     convolved,
+     {{4, {1, 8, 7, 7}}, {4, {8, 1, WINDOW, WINDOW}}},
+     {4, {1, 8, 5, 5}},
+     INTS("group", false, 1, 8)},
 };
 
 enum {

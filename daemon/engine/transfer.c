@@ -237,11 +237,7 @@ static bool deliver_answer(struct batch *batch, size_t request)
 
 bool batch_download(struct batch *batch, struct error *error)
 {
-    if (!engine_confirm(batch->engine, &batch->tally, error)) {
-        batch_wipe(batch);
-        return false;
-    }
-    if (!collect_faults(batch, error))
+    if (!engine_confirm(batch->engine, &batch->tally, error) || !collect_faults(batch, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         struct task *task = batch->tasks[i];

@@ -109,8 +109,8 @@ static int64_t compute_piece(struct engine *engine, struct cached_plan *cached)
 {
     struct making *making = &cached->making;
     const struct dispatch *dispatch = making->dispatch;
-    struct piece piece = {making->done, groups_in_piece(dispatch, making->done, engine->slice_work),
-                          1};
+    struct piece piece = {making->done,
+                          groups_in_piece(dispatch, making->done, engine->pace.slice_work), 1};
     for (int i = 0; i < dispatch->binding_count; i++) {
         const struct binding *binding = &dispatch->bindings[i];
         const struct region *region = &cached->plan->regions[binding->region];
@@ -153,7 +153,9 @@ static bool compute_some(struct engine *engine, struct cached_plan *cached, stru
 static bool publish(struct engine *engine, struct cached_plan *cached, struct error *error)
 {
     struct making *making = &cached->making;
-    if (!engine_confirm(engine, &making->tally, error) || !gpu_check(engine->gpu, error))
+    bool computed = cached->plan->regions[making->region].computed;
+    if (!gpu_check(engine->gpu, error) ||
+        (computed && !engine_confirm(engine, &making->tally, error)))
         return false;
     tally_destroy(&making->tally);
     if (attach(engine, cached, making->region)) {

@@ -80,6 +80,8 @@ static bool open_on(EGLDisplay display, struct candidate *candidate)
     }
     cache_indexes_detach(&context->cache_indexes); /* llvmpipe opens its cache only now. */
     (void)snprintf(candidate->renderer, sizeof candidate->renderer, "%s", glGetString(GL_RENDERER));
+    /* libepoxy binds a function at its first call, and under desktop GL would need libOpenGL. */
+    glGetIntegerv(GL_MAJOR_VERSION, &(GLint){0});
     candidate->family = family_of(candidate->renderer, (const char *)glGetString(GL_VENDOR));
     return true;
 }
@@ -111,10 +113,17 @@ static bool is_same_file(const char *one, const char *other)
            a.st_ino == b.st_ino;
 }
 
-static bool goes_by(const char *name, const char *renderer, const struct display *display)
+/* Leaves only the display at a path, if there is one, so that no other GPU is woken. */
+static bool narrow_to_node(const char *path, struct display *displays, int *count)
 {
-    return !name || strcasestr(renderer, name) || is_same_file(name, display->card) ||
-           is_same_file(name, display->render_node);
+    for (int i = 0; i < *count; i++) {
+        if (is_same_file(path, displays[i].card) || is_same_file(path, displays[i].render_node)) {
+            displays[0] = displays[i];
+            *count = 1;
+            return true;
+        }
+    }
+    return false;
 }
 
 static void add_choice(char *choices, size_t size, const char *renderer, const char *node)
@@ -140,11 +149,14 @@ bool context_open(const char *device, struct context *context, struct error *err
     struct display displays[MAX_DISPLAYS];
     struct candidate best = {0}, next;
     char choices[800] = "";
-    for (int i = 0, count = list_displays(displays); i < count; i++) {
+    int count = list_displays(displays);
+    if (device && narrow_to_node(device, displays, &count))
+        device = NULL;
+    for (int i = 0; i < count; i++) {
         if (displays[i].handle == best.context.display || !open_on(displays[i].handle, &next))
             continue;
         add_choice(choices, sizeof choices, next.renderer, displays[i].render_node);
-        if (!goes_by(device, next.renderer, &displays[i]) ||
+        if ((device && !strcasestr(next.renderer, device)) ||
             (best.family && !is_better(&next, &best))) {
             pass_over(&next.context);
             continue;

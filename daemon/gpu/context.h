@@ -53,6 +53,7 @@ struct gpu {
     struct buffer spare;               /* Bound by the empty run that finishes a compilation. */
     GLsync slice;                      /* The end of the one in flight. */
     GLuint tickets;                    /* The counter that deals items out. */
+    GLuint probe;                      /* A program that only counts itself. */
     uint32_t tally_start;              /* Of the latest tally. */
 };
 
@@ -71,8 +72,9 @@ void cache_indexes_free(struct cache_index *indexes);
 void defer_errors(struct gpu *gpu);
 bool call_succeeded(struct gpu *gpu, struct error *error);
 
-/* Binds the tally for the next dispatch, which has this many groups. */
-void tally_launch(struct gpu *gpu, struct tally *tally, uint32_t groups);
+void make_probe(struct gpu *gpu);
+/* Binds the tally for a dispatch of this many groups. On false, gpu_check() says why not. */
+bool tally_launch(struct gpu *gpu, struct tally *tally, uint32_t groups);
 void forget_programs(struct gpu *gpu);
 bool can_wrap_memory(void);
 /* Returns how many cores llvmpipe computes on. */

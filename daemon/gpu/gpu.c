@@ -99,6 +99,7 @@ struct gpu *gpu_open(const struct device_options *options, struct error *error)
         make_textures(gpu);
     if (gpu->info.limits.cores > 1)
         make_ticket_counter(gpu);
+    make_probe(gpu);
     if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))
         return gpu;
     gpu_close(gpu);

@@ -62,7 +62,7 @@ struct tally {
 
 /* Waits for the work, and fails with `unavailable` unless every group that was launched finished.
  */
-bool tally_check(struct gpu *gpu, const struct tally *tally, struct error *error);
+bool tally_check(struct gpu *gpu, struct tally *tally, struct error *error);
 void tally_destroy(struct tally *tally);
 
 /* The part of a dispatch that one call runs. */

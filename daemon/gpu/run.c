@@ -43,7 +43,8 @@ void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piec
     int64_t spare = spare_groups(dispatch, piece);
     if (spare)
         reset_tickets(gpu);
-    tally_launch(gpu, tally, (uint32_t)((piece->groups + spare) * piece->requests));
+    if (!tally_launch(gpu, tally, (uint32_t)((piece->groups + spare) * piece->requests)))
+        return;
     glUniform2i(PIECE_UNIFORM, (GLint)piece->first_group, spare ? (GLint)piece->groups : 0);
     glUniform4iv(OTHER_UNIFORMS, dispatch->uniform_count / 4, dispatch->uniforms);
     glDispatchCompute((GLuint)(piece->groups + spare), (GLuint)piece->requests, 1);
@@ -53,7 +54,7 @@ void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piec
 void gpu_barrier(void)
 {
     glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_TEXTURE_FETCH_BARRIER_BIT |
-                    GL_BUFFER_UPDATE_BARRIER_BIT);
+                    GL_BUFFER_UPDATE_BARRIER_BIT | GL_ATOMIC_COUNTER_BARRIER_BIT);
 }
 
 void gpu_end_slice(struct gpu *gpu)

@@ -11,17 +11,33 @@ static const char probe_source[] = "layout(local_size_x = 1) in;\n"
                                    "layout(binding = 0) uniform atomic_uint tally;\n"
                                    "void main() { atomicCounterIncrement(tally); }\n";
 
-void tally_launch(struct gpu *gpu, struct tally *tally, uint32_t groups)
+void make_probe(struct gpu *gpu)
 {
-    if (!tally->counter) {
-        tally->expected = gpu->tally_start += TALLY_SPACING;
-        glGenBuffers(1, &tally->counter);
-        glBindBuffer(GL_ATOMIC_COUNTER_BUFFER, tally->counter);
-        glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof tally->expected, &tally->expected,
-                     GL_DYNAMIC_COPY);
-    }
+    const char *parts[] = {gpu->version_line, probe_source};
+    gpu->probe = glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
+}
+
+/* A dispatch with a counter that has no memory would crash some drivers. */
+static bool create_counter(struct gpu *gpu, struct tally *tally)
+{
+    tally->expected = gpu->tally_start += TALLY_SPACING;
+    glGenBuffers(1, &tally->counter);
+    glBindBuffer(GL_ATOMIC_COUNTER_BUFFER, tally->counter);
+    glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof tally->expected, &tally->expected,
+                 GL_DYNAMIC_COPY);
+    defer_errors(gpu);
+    if (gpu->deferred != GL_NO_ERROR)
+        tally_destroy(tally);
+    return tally->counter != 0;
+}
+
+bool tally_launch(struct gpu *gpu, struct tally *tally, uint32_t groups)
+{
+    if (!tally->counter && !create_counter(gpu, tally))
+        return false;
     glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, TALLY_BINDING, tally->counter);
     tally->expected += groups;
+    return true;
 }
 
 void tally_destroy(struct tally *tally)
@@ -30,9 +46,23 @@ void tally_destroy(struct tally *tally)
     *tally = (struct tally){0};
 }
 
-static bool count_missing(struct gpu *gpu, const struct tally *tally, uint32_t *missing,
+static bool run_probe(struct gpu *gpu, struct tally *tally, struct error *error)
+{
+    glUseProgram(gpu->probe);
+    if (tally_launch(gpu, tally, 1))
+        glDispatchCompute(1, 1, 1);
+    if (gpu_check(gpu, error))
+        return true;
+    tally_destroy(tally);
+    return false;
+}
+
+/* With no dispatch of its own, a tally still shows that the device has not stopped. */
+static bool count_missing(struct gpu *gpu, struct tally *tally, uint32_t *missing,
                           struct error *error)
 {
+    if (!tally->counter && !run_probe(gpu, tally, error))
+        return false;
     gpu_barrier();
     const uint32_t *count =
         buffer_map(gpu, (struct location){tally->counter}, sizeof *count, false, error);
@@ -46,24 +76,18 @@ static bool count_missing(struct gpu *gpu, const struct tally *tally, uint32_t *
 /* Most drivers go on after a failed job, but virgl's host ignores the context from then on. */
 static bool drops_everything(struct gpu *gpu)
 {
-    const char *parts[] = {gpu->version_line, probe_source};
-    GLuint program = glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
     struct tally tally = {0};
-    glUseProgram(program);
-    tally_launch(gpu, &tally, 1);
-    glDispatchCompute(1, 1, 1);
     uint32_t missing;
     struct error error;
     bool dropped = count_missing(gpu, &tally, &missing, &error) && missing > 0;
     tally_destroy(&tally);
-    glDeleteProgram(program);
     return dropped;
 }
 
-bool tally_check(struct gpu *gpu, const struct tally *tally, struct error *error)
+bool tally_check(struct gpu *gpu, struct tally *tally, struct error *error)
 {
-    uint32_t missing = 0;
-    if (tally->counter && !count_missing(gpu, tally, &missing, error))
+    uint32_t missing;
+    if (!count_missing(gpu, tally, &missing, error))
         return false;
     if (missing == 0)
         return true;

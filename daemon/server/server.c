@@ -22,6 +22,7 @@
 #define COMPILE_LIMIT_NS (15 * 60 * NS_PER_SECOND)
 
 enum {
+    EXIT_WRONG_DEVICE = 3, /* The units do not restart after it. */
     CHORES_MS = 1000,
     STOP_LIMIT_MS = 3000, /* For the GPU thread and the workers to end what they are in. */
     ACCEPTS_AT_ONCE = 64,
@@ -139,8 +140,13 @@ static void on_self_test(struct server *server, const struct error *error)
         return;
     }
     struct error refusal = *error;
-    error_wrap(&refusal, "%s fails the self-test", queue_device(server->queue)->renderer);
+    bool blameless = error->code == STATUS_TOO_LARGE || error->code == STATUS_OVERLOADED;
+    error_wrap(&refusal, "%s %s the self-test", queue_device(server->queue)->renderer,
+               blameless ? "has no room for" : "fails");
+    on_arrival(&server->arrivals, 0, 0); /* Else they wait on, and have systemd start another. */
     give_up(server, refusal.message);
+    if (!blameless)
+        server->exit_status = EXIT_WRONG_DEVICE;
 }
 
 static void on_drain_limit(uv_timer_t *handle)

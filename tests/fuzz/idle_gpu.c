@@ -111,7 +111,7 @@ bool gpu_check(struct gpu *gpu, struct error *error)
     return true;
 }
 
-bool tally_check(struct gpu *gpu, const struct tally *tally, struct error *error)
+bool tally_check(struct gpu *gpu, struct tally *tally, struct error *error)
 {
     (void)gpu, (void)tally, (void)error;
     return true;

@@ -35,11 +35,11 @@ class FaultyDaemon(Daemon):
         draft.write_text(f"{name} {number}")
         draft.replace(self._order)
 
-    def last_words(self) -> str:
+    def last_words(self, status: int = 1) -> str:
         """The log of a daemon that must end by itself, and in failure."""
         with self._folder, self._orders:
             try:
-                assert self.process.wait(60) == 1, self.log()
+                assert self.process.wait(60) == status, self.log()
                 return self.log()
             finally:
                 self.kill()

@@ -1,7 +1,10 @@
 """What tkd does when its driver drops work, runs out of memory, is slow, or is wrong."""
 
+import contextlib
+import ctypes
 import itertools
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,6 +91,40 @@ def test_a_lost_result_is_not_kept():
         assert client.stats()["resident_bytes"] == 0
 
 
+def shared_memory():
+    """The floats of all that this process shares with daemons."""
+    spans = re.findall(r"^(\w+)-(\w+) rw-s .*/memfd:", Path("/proc/self/maps").read_text(), re.M)
+    parts = [ctypes.string_at(int(a, 16), int(b, 16) - int(a, 16)) for a, b in spans]
+    return np.frombuffer(b"".join(parts), np.float32)
+
+
+@pytest.mark.parametrize("failure", ["drop", "starve-dispatch"])
+def test_no_old_memory_is_left_where_outputs_are_written_in_place(failure, monkeypatch):
+    monkeypatch.setattr("tkclient._shared.Pool.retire", lambda *_: None)  # A client that looks.
+    model = text_model("""g (float[65536,4] x) => (float[65536,4] y) {
+        one = Constant<value_int=1>()  t = CumSum(x, one)  y = CumSum<reverse=1>(t, one) }""")
+    secret, zeros = np.full((65536, 4), 12345, np.float32), np.zeros((65536, 4), np.float32)
+    with FaultyDaemon("ordered", "--device", "llvmpipe") as daemon, connect(daemon) as client:
+        loaded = client.load(model.SerializeToString())
+        client.infer(loaded, {"x": zeros})
+        client.infer(loaded, {"x": secret}, keep=True)
+        daemon.order(failure, 1)
+        with contextlib.suppress(Error):
+            assert not client.infer(loaded, {"x": zeros})["y"].any()
+        assert shared_memory().size > zeros.size
+        assert not (shared_memory() == 12345 * 10).any()
+
+
+def test_a_stopped_device_is_noticed_by_a_request_without_dispatches():
+    daemon = FaultyDaemon("ordered")
+    with connect(daemon) as client:
+        (kept,) = client.op("Neg", [seeded(100)], keep=True)
+        daemon.order("drop-all")
+        with pytest.raises(Error):
+            client.op("Identity", [kept], keep=True)
+    assert "the GPU was lost" in daemon.last_words()
+
+
 def test_a_device_that_stops_working_ends_the_daemon():
     daemon = FaultyDaemon("ordered")
     with connect(daemon) as client:
@@ -99,7 +136,7 @@ def test_a_device_that_stops_working_ends_the_daemon():
 
 
 def test_a_device_that_runs_nothing_is_not_served():
-    log = FaultyDaemon("ordered", order="drop-all").last_words()
+    log = FaultyDaemon("ordered", order="drop-all").last_words(3)
     assert "fails the self-test: no answer came: the device runs none of the work" in log
     assert "listening" not in log
 
@@ -111,12 +148,14 @@ def test_a_device_that_runs_nothing_is_not_served():
         ("amd", "// scan.comp for lines", "cumsum"),
         ("amd", "in which a group stages", r"MatMul on \[40, 24\]"),
         ("amd", "for one row at a time", r"MatMul on \[1, 160\]"),
+        ("amd", "// A running fold", r"cumsum on \[9, 32\]"),
+        ("amd", "loads its own operands", r"MatMul on \[6, 8\]"),
         ("mali", "// A running fold", "cumsum"),
         ("mali", "loads its own operands", r"MatMul on \[40, 24\]"),
     ],
 )
 def test_a_miscompiled_kernel_is_named_and_not_served(family, victim, op):
-    log = FaultyDaemon("miscompile", "--family", family, victim=victim).last_words()
+    log = FaultyDaemon("miscompile", "--family", family, victim=victim).last_words(3)
     assert re.search(rf"fails the self-test: element \d+ of {op}.* is -\d+, and should be \d+", log)
     assert "listening" not in log
 
@@ -149,7 +188,7 @@ def test_idle_models_give_way_when_the_driver_is_out_of_memory():
         assert_array_equal(client.op("Neg", [x])[0], -x)
 
 
-@pytest.mark.parametrize("call", ["dispatch", "map"])
+@pytest.mark.parametrize("call", ["dispatch", "map", "buffer"])
 def test_a_passing_lack_of_memory_is_ridden_out(call):
     with FaultyDaemon("ordered", "--family", "mali") as daemon, connect(daemon) as client:
         for number in range(1, dispatches_of_first_run(client) + 1):

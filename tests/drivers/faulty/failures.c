@@ -79,7 +79,7 @@ static void allocate(GLenum target, GLsizeiptr size, const void *data, GLenum us
     GLint name = 0;
     if (target == GL_COPY_WRITE_BUFFER)
         glGetIntegerv(GL_COPY_WRITE_BUFFER_BINDING, &name);
-    if (name && is_ordered("memory") && held + size > order.number) {
+    if (is_due("starve-buffer") || (name && is_ordered("memory") && held + size > order.number)) {
         planted_error = GL_OUT_OF_MEMORY;
         return;
     }
