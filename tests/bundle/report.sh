@@ -7,8 +7,8 @@ export LC_ALL=C
 plan=(device:15
     model/resnet50:15 model/minilm:10 model/yolo:10 model/mobilenetv2:10 model/piper:15
     suite/tfjs_vectors:30 kernels:60 ops:40 suite/tfjs_edges:20 suite/tfjs_random:15
-    suite/pausing:5 suite/server_models:5 suite/server_queue:5 suite/large:100
-    tune:25 tuned/resnet50:5 tuned/minilm:5)
+    suite/pausing:5 suite/server_models:5 suite/server_queue:5
+    tune:25 tuned/resnet50:10 tuned/minilm:5 suite/large:100)
 on_request=(sharing:100)
 
 seconds=465 output='' flags=() steps=()
