@@ -100,7 +100,8 @@ def shared_memory():
 
 @pytest.mark.parametrize("failure", ["drop", "starve-dispatch"])
 def test_no_old_memory_is_left_where_outputs_are_written_in_place(failure, monkeypatch):
-    monkeypatch.setattr("tkclient._shared.Pool.retire", lambda *_: None)  # A client that looks.
+    retired = []  # A client that looks at its memory after an error.
+    monkeypatch.setattr("tkclient._shared.Pool.retire", lambda _, segment: retired.append(segment))
     model = text_model("""g (float[65536,4] x) => (float[65536,4] y) {
         one = Constant<value_int=1>()  t = CumSum(x, one)  y = CumSum<reverse=1>(t, one) }""")
     secret, zeros = np.full((65536, 4), 12345, np.float32), np.zeros((65536, 4), np.float32)
