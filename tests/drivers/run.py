@@ -29,7 +29,7 @@ QUICK = {
     "host:nvidia": ["models:ppocr-cls"],
     "host:videocore": ["ops:conv"],
     "debian13": ["models:ppocr-cls"],
-    "zink": ["tfjs:edges", "models:minilm"],
+    "zink": ["tfjs:edges", "ops:random", "models:minilm"],
     "virgl": ["tfjs:edges"],
     "noop": [],
     "reciprocal:mali": ["ops:pointwise", "onnx:debian/div,debian/mod,debian/resize"],
