@@ -66,6 +66,8 @@ struct task_request {
     void *room;
     size_t room_bytes;
     bool profile; /* Time each dispatch. Such a task shares a batch with no other. */
+    /* Seeded random ops draw the same in tasks with one number, and unrelated values otherwise. */
+    uint64_t number;
 };
 
 struct profile_row {

@@ -140,6 +140,8 @@ struct task {
     struct tensor answer;          /* and the value that planning waits for. */
     struct cached_plan *prepared;
     struct engine *engine; /* Once it has met one. */
+    uint64_t number;       /* The request's. */
+    uint64_t pauses;       /* So far. */
 
     bool profiled;
     struct profile_row *profile;
@@ -152,6 +154,8 @@ void ports_free(struct port *ports, int count);
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
                 struct tensor answer);
 void task_finish(struct task *task);
+/* Fills a REGION_ENTROPY for its next segment. A failure goes into the task's error. */
+void task_entropy(struct task *task, uint32_t *words);
 /* An output's memory, found at the first call: in the request's room if it fits. NULL if none. */
 void *task_output_memory(struct task *task, int output, const struct tensor *like);
 

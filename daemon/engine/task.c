@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "engine/internal.h"
 
@@ -46,6 +47,7 @@ struct task *task_create(const struct task_request *request, struct error *error
     task->room = request->room;
     task->room_bytes = request->room ? request->room_bytes : 0;
     task->profiled = request->profile;
+    task->number = request->number;
     task->key = first_key(task);
     return task;
 }
@@ -118,12 +120,30 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
     plan->references++;
     leave_segment(task);
     task->paused_by = plan;
+    task->pauses++;
     task->ports = ports;
     task->port_count = plan->plan->carried_count;
     task->answer = answer;
     task->key = checkpoint_hash(plan->plan->checkpoint);
     hash_add(&task->key, &task->variants, sizeof task->variants);
     hash_add(&task->key, answer.data, tensor_bytes(&answer));
+}
+
+/* SplitMix64's finaliser, a bijection. The caches' hashes would differ after a restart. */
+static uint64_t scramble(uint64_t x)
+{
+    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
+    return x ^ x >> 31;
+}
+
+void task_entropy(struct task *task, uint32_t *words)
+{
+    uint64_t keys[ENTROPY_KINDS] = {[ENTROPY_RUN] = scramble(task->number)};
+    keys[ENTROPY_SEGMENT] = scramble(keys[ENTROPY_RUN] + task->pauses);
+    if (getentropy(&keys[ENTROPY_FRESH], sizeof *keys) != 0)
+        error_set(&task->error, STATUS_INTERNAL, "the system gives no entropy");
+    memcpy(words, keys, sizeof keys);
 }
 
 static void *take_memory(struct task *task, size_t bytes)

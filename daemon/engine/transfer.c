@@ -1,7 +1,6 @@
 /* Moves a batch's tensors onto the device, and its results back to its tasks. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "engine/internal.h"
 #include "lower/element.h"
@@ -53,8 +52,8 @@ static bool fill_from_host(struct batch *batch, int id, struct error *error)
             upload_port(batch->tasks[i], region, words);
         else if (region->kind == REGION_STATUS)
             memset(words, 0, region->bytes);
-        else if (getentropy(words, (size_t)region->count * WORD) != 0)
-            error_set(&batch->tasks[i]->error, STATUS_INTERNAL, "the system gives no entropy");
+        else
+            task_entropy(batch->tasks[i], words);
     }
     buffer_unmap();
     return true;

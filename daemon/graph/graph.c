@@ -88,3 +88,17 @@ const struct attribute *node_attribute(const struct node *node, const char *name
             return &node->attributes[i];
     return NULL;
 }
+
+bool block_has_attribute(const struct block *block, const char *name)
+{
+    for (int i = 0; i < block->node_count; i++) {
+        const struct node *node = &block->nodes[i];
+        for (int j = 0; j < node->attribute_count; j++) {
+            const struct attribute *attribute = &node->attributes[j];
+            if (strcmp(attribute->name, name) == 0 ||
+                (attribute->kind == ATTRIBUTE_BLOCK && block_has_attribute(attribute->block, name)))
+                return true;
+        }
+    }
+    return false;
+}

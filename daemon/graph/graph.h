@@ -119,5 +119,7 @@ size_t graph_bytes(const struct graph *graph);
 void graph_index_slots(struct graph *graph);
 
 const struct attribute *node_attribute(const struct node *node, const char *name);
+/* Whether any node has it, those of nested blocks included. */
+bool block_has_attribute(const struct block *block, const char *name);
 
 #endif

@@ -20,7 +20,15 @@ enum source {
     SOURCE_PORT,     /* The request brings it: an input, or what an earlier segment left. */
     SOURCE_HOST,     /* Known while planning: a weight, or the result of shape arithmetic. */
     SOURCE_INDEX,    /* Takes no memory: each element is its own index. */
-    SOURCE_ENTROPY,  /* Random words, new for each run. */
+    SOURCE_ENTROPY,  /* Two words for each `enum entropy`. */
+};
+
+/* What a key for random numbers follows from. */
+enum entropy {
+    ENTROPY_FRESH,   /* Nothing: it is the system's. */
+    ENTROPY_RUN,     /* The request's number. */
+    ENTROPY_SEGMENT, /* That, and how often it has paused, which it does in each turn of a loop. */
+    ENTROPY_KINDS,
 };
 
 /* A flat run of elements. */

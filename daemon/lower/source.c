@@ -101,9 +101,11 @@ struct value *v_coordinate(struct lowering *lowering, int rank, int axis, int64_
     return from_source(lowering, SOURCE_INDEX, DTYPE_INT32, shape);
 }
 
-struct value *v_entropy(struct lowering *lowering)
+struct value *v_entropy(struct lowering *lowering, enum entropy kind)
 {
-    return from_source(lowering, SOURCE_ENTROPY, DTYPE_UINT32, SHAPE(2));
+    struct value *keys =
+        from_source(lowering, SOURCE_ENTROPY, DTYPE_UINT32, SHAPE(ENTROPY_KINDS, 2));
+    return v_select(keys, 0, kind);
 }
 
 bool v_known(const struct value *x)

@@ -50,8 +50,8 @@ struct value *v_tensor(struct lowering *lowering, const struct tensor *tensor);
 struct value *v_iota(struct lowering *lowering, int64_t count);
 /* The same along `axis` of a tensor of `rank` whose other dimensions are 1. */
 struct value *v_coordinate(struct lowering *lowering, int rank, int axis, int64_t count);
-/* uint32 [2], random and new for each run of each request. */
-struct value *v_entropy(struct lowering *lowering);
+/* uint32 [2], which each request brings to each segment. Two fresh ones are unrelated. */
+struct value *v_entropy(struct lowering *lowering, enum entropy kind);
 
 /* Whether the host knows the elements now. call_read() gets them in any case. */
 bool v_known(const struct value *x);

@@ -130,5 +130,7 @@ struct resumed {
 };
 
 struct resumed call_resumed(const struct call *call);
+/* Whether the node is in a branch or a body, and so may run more than once in a request. */
+bool call_is_nested(const struct call *call);
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * Random ops. Each number is a keyed hash of its element's index, so any invocation can draw it.
- * The key is the run's entropy, or the `seed` attribute, which gives the same numbers every run.
+ * The key is the system's entropy, or follows from the `seed` attribute, the run's number and the
+ * turn of any loop. So the device keeps no state, and requests can share a plan and a batch.
  */
 #include <math.h>
 #include <string.h>
@@ -25,16 +26,18 @@ static struct value *mix(struct value *x)
     return fold_down(x, 16);
 }
 
-/* uint32 [2]. The nodes of one run share its entropy, so each mixes in a slot of its own. */
+/* uint32 [2]. Nodes with one seed draw alike, as ONNX Runtime's do. */
 static struct value *random_key(const struct call *call)
 {
     if (!attr_given(call, "seed"))
-        return mix(v_with(OP_XOR, v_entropy(call->lowering), (uint32_t)call->node->outputs[0]));
+        return v_entropy(call->lowering, ENTROPY_FRESH);
     double seed = attr_float(call, "seed", 0);
     uint32_t words[2];
     memcpy(words, &seed, sizeof(words));
     const int64_t key[] = {words[0] ^ words[1], words[1] ^ 0x9e3779b9};
-    return mix(v_integers(call->lowering, DTYPE_UINT32, key, 2));
+    struct value *progress =
+        v_entropy(call->lowering, call_is_nested(call) ? ENTROPY_SEGMENT : ENTROPY_RUN);
+    return v_binary(OP_XOR, mix(v_integers(call->lowering, DTYPE_UINT32, key, 2)), progress);
 }
 
 /* float32 in [0, 1). Streams 0 and 1 are independent. */

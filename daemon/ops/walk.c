@@ -138,6 +138,11 @@ struct resumed call_resumed(const struct call *call)
     return call->frame->resumed;
 }
 
+bool call_is_nested(const struct call *call)
+{
+    return call->frame != call->frame->walk->frames;
+}
+
 static struct value **input_ports(struct walk *walk)
 {
     int count = walk->start->graph->main.input_count;

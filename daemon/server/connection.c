@@ -10,6 +10,7 @@
 #include "server/registry.h"
 #include "server/request.h"
 #include "server/run.h"
+#include "server/sequence.h"
 #include "server/shm.h"
 
 /* As much as the kernel allows of this: a large reply then takes fewer turns of the loop. */
@@ -174,6 +175,7 @@ static void close_connection(struct connection *connection)
         end_rest(connection);
     input_free(connection);
     output_free(connection);
+    sequences_end_for_connection(connection);
     registry_clear(&connection->models);
     shm_clear(connection);
     kept_clear(connection);

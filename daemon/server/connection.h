@@ -38,6 +38,7 @@ struct connection {
     struct run *parked;        /* Requests that wait for the client to read its replies. */
     struct load *loads;        /* Of models. The first is being read. */
     struct model *models;      /* Private ones, by name. */
+    struct sequence *sequences;
     struct region *regions;
     struct kept *kept;
     uint64_t last_kept_id;

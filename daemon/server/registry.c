@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "server/arguments.h"
+#include "server/sequence.h"
 
 bool model_check_name(const char *name, struct error *error)
 {
@@ -121,6 +122,7 @@ struct model *model_create(struct server *server, struct connection *loader, con
     }
     model->server = server;
     model->references = 1;
+    model->seeded = block_has_attribute(&graph->main, "seed");
     if (set_up(model, loader, name, graph, error))
         return model;
     model_release(model);
@@ -137,6 +139,7 @@ void model_release(struct model *model)
 {
     if (!model || --model->references > 0)
         return;
+    sequences_end_for_model(model);
     if (model->account)
         refund(model);
     unshare_graph(model->server, model->shared);

@@ -38,6 +38,8 @@ struct model {
     struct account *account; /* Likewise. */
     struct usage usage;
     uint64_t plans_built, plan_hits;
+    bool seeded; /* Has a node with a seed. */
+    struct sequence *sequences;
 };
 
 bool model_check_name(const char *name, struct error *error);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "graph/signature.h"
 #include "server/arguments.h"
+#include "server/sequence.h"
 
 static void submit(struct run *run)
 {
@@ -25,9 +26,17 @@ void run_resume_parked(struct connection *connection)
     }
 }
 
+/* For failures that other clients can cause, which must not move this one's random numbers. */
+static void uncount(const struct run *run)
+{
+    if (run->model)
+        sequence_give_back(run->request->connection, run->model, run->number);
+}
+
 static void stop(struct work *work)
 {
     struct run *run = CONTAINER_OF(work, struct run, work);
+    uncount(run);
     if (run->prev)
         unpark(run);
     else
@@ -65,6 +74,8 @@ static void conclude(struct run *run)
         return;
     if (run->model)
         error_wrap(&error, "model \"%s\"", run->model->name);
+    if (error.code == STATUS_OVERLOADED || error.code == STATUS_UNAVAILABLE)
+        uncount(run);
     if (error.code == STATUS_INTERNAL)
         log_error("%s", error.message);
     request_fail(run->request, &error);
@@ -161,6 +172,7 @@ static struct task *create_task(const struct run *run, struct error *error)
         .room = room->region ? room->region->bytes + room->offset : NULL,
         .room_bytes = room->size,
         .profile = run->profile,
+        .number = run->number,
     };
     return task_create(&request, error);
 }
@@ -174,7 +186,8 @@ bool run_start(struct run *run, const msgpack_object *arguments, struct error *e
         !read_timeout(value_get(arguments, "timeout_ms"), &timeout_ms, error) ||
         !argument_flag(value_get(arguments, "profile"), "profile", &run->profile, error) ||
         !read_keep(run, value_get(arguments, "keep"), error) ||
-        !run_read_room(run, value_get(arguments, "room"), error))
+        !run_read_room(run, value_get(arguments, "room"), error) ||
+        (run->model && !sequence_take(connection, run->model, &run->number, error)))
         return false;
     run->job = (struct job){
         .task = create_task(run, error),
@@ -183,8 +196,10 @@ bool run_start(struct run *run, const msgpack_object *arguments, struct error *e
         .stalled = &connection->output.stalled,
         .ticket = {priority, connection->user->uid, connection->id},
     };
-    if (!run->job.task || !request_defer(run->request, timeout_ms, error))
+    if (!run->job.task || !request_defer(run->request, timeout_ms, error)) {
+        uncount(run);
         return false;
+    }
     submit(run);
     return true;
 }

@@ -26,6 +26,7 @@ struct run {
     struct range *shared_inputs;
     struct range room;
     bool profile;
+    uint64_t number; /* Among its connection's runs of the model: see sequence.h. */
     struct job job;
     struct run *prev, *next; /* While parked. */
 };
