@@ -20,6 +20,7 @@ struct device_limits {
     size_t binding_bytes; /* The most of a buffer that one binding reaches. */
     size_t alignment;     /* Of a binding's start, in bytes; at least 16. */
     struct variants variants; /* Those to plan with; as a device reports them, its untuned ones. */
+    bool plain;               /* Plan no shortcut that needs finite numbers. */
 };
 
 /* What OpenGL ES 3.1 guarantees that a device offers. */

@@ -135,6 +135,7 @@ struct cached_plan *cache_get(struct engine *engine, struct task *task,
     }
     struct device_limits limits = *engine->limits;
     limits.variants = task->variants;
+    limits.plain = task->plain;
     struct plan *plan = plan_build(start, &limits, &task->error);
     if (!plan)
         return NULL;

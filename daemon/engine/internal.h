@@ -128,6 +128,7 @@ struct task {
     struct hash key; /* Of its next plan. */
     struct graph *graph;
     struct variants variants;
+    bool plain; /* It has met numbers that shortcuts get wrong. */
     struct wanted_output *wanted;
     struct task_tensor *outputs;
     int output_count;
@@ -154,6 +155,8 @@ void ports_free(struct port *ports, int count);
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
                 struct tensor answer);
 void task_finish(struct task *task);
+/* Leaves it at the start of its segment, under the key of a plan without shortcuts. */
+void task_turn_plain(struct task *task);
 /* Fills a REGION_ENTROPY for its next segment. A failure goes into the task's error. */
 void task_entropy(struct task *task, uint32_t *words);
 /* An output's memory, found at the first call: in the request's room if it fits. NULL if none. */
@@ -191,7 +194,7 @@ void batch_unwrap(struct batch *batch);
 void batch_wipe(struct batch *batch);
 /* These two fail for the whole batch. What concerns one task goes into its own error. */
 bool batch_upload(struct batch *batch, struct error *error);
-/* On success, each task is then done, failed or paused. */
+/* On success, each task is then done, failed, or ready under a new key. */
 bool batch_download(struct batch *batch, struct error *error);
 
 #endif

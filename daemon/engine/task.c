@@ -127,6 +127,16 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
     task->key = checkpoint_hash(plan->plan->checkpoint);
     hash_add(&task->key, &task->variants, sizeof task->variants);
     hash_add(&task->key, answer.data, tensor_bytes(&answer));
+    if (task->plain)
+        task_turn_plain(task);
+}
+
+void task_turn_plain(struct task *task)
+{
+    cache_release(task->engine, task->prepared);
+    task->prepared = NULL;
+    task->plain = true;
+    hash_add_string(&task->key, "plain");
 }
 
 /* SplitMix64's finaliser, a bijection. The caches' hashes would differ after a restart. */

@@ -83,9 +83,12 @@ bool batch_upload(struct batch *batch, struct error *error)
     return true;
 }
 
-static void report_fault(const struct fault *fault, int32_t value, struct error *error)
+static void report_fault(const struct fault *fault, int32_t value, struct task *task)
 {
-    if (fault->after)
+    struct error *error = &task->error;
+    if (fault->wants_plain)
+        task_turn_plain(task);
+    else if (fault->after)
         error_set(error, STATUS_INVALID_ARGUMENT, "%s%d%s", fault->before, value, fault->after);
     else
         error_set(error, STATUS_UNSUPPORTED, "%s", fault->before);
@@ -101,7 +104,7 @@ static bool collect_faults(struct batch *batch, struct error *error)
         return false;
     for (size_t i = 0; i < batch->count; i++, words += plan->regions[plan->status].bytes / WORD)
         if (words[0] - 1 < (uint32_t)plan->fault_count && !has_failed(batch->tasks[i]))
-            report_fault(&plan->faults[words[0] - 1], (int32_t)words[1], &batch->tasks[i]->error);
+            report_fault(&plan->faults[words[0] - 1], (int32_t)words[1], batch->tasks[i]);
     buffer_unmap();
     return true;
 }
@@ -240,6 +243,8 @@ bool batch_download(struct batch *batch, struct error *error)
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         struct task *task = batch->tasks[i];
+        if (!hash_equal(task->key, batch->cached->key)) /* A fault sent it to another plan. */
+            continue;
         if (has_failed(task) ||
             !(batch->plan->checkpoint ? deliver_answer : deliver_outputs)(batch, i))
             task_fail(task, &task->error);

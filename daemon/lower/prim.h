@@ -118,6 +118,7 @@ struct prim {
 struct fault {
     const char *before;
     const char *after; /* NULL if there is no value to show. */
+    bool wants_plain;  /* No failure: the segment must run again, without shortcuts. */
 };
 
 /*

@@ -211,4 +211,14 @@ struct convolution {
 /* [n, c, spatial...] with [m, c / groups, kernel...]. The result lies channels-last in memory. */
 struct value *v_convolve(struct value *x, struct value *weights, const struct convolution *how);
 
+/* ---- Shortcuts, which are right only for finite numbers (shortcut.c) ---- */
+
+/* False for floats once the request has broken an assumption. */
+bool v_may_take_shortcut(const struct value *x);
+/*
+ * A scalar 0, which the shortcut must add to its result. If sums of products of these floats could
+ * be infinite or NaN, computing it has the segment planned and run again. `x` may be NULL.
+ */
+struct value *v_assume_finite(struct value *x, struct value *weights);
+
 #endif

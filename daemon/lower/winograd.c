@@ -8,8 +8,8 @@
  *   m2 = (d2 - d1) (g0 - g1 + g2) / 2
  *   m3 = (d3 - d1) g2
  *
- * The differences may turn an infinity into NaN.
- * Larger tiles would save more, but round worse, and let a NaN reach results outside its windows.
+ * The differences would turn an infinity into NaN, and the sums can overflow, so this is a shortcut
+ * in the sense of shortcut.c. Larger tiles would save more, but round worse.
  */
 #include "base/size.h"
 #include "lower/build.h"
@@ -26,7 +26,8 @@ bool suits_winograd(const struct value *weights, const struct convolution *how, 
 {
     const int64_t *dims = weights->shape.dims;
     if (weights->lowering->limits->variants.of[CHOICE_WINDOWS] != WINDOWS_WINOGRAD ||
-        !dtype_is_float(weights->dtype) || shape.rank != 4 || how->groups != 1)
+        !dtype_is_float(weights->dtype) || !v_may_take_shortcut(weights) || shape.rank != 4 ||
+        how->groups != 1)
         return false;
     for (int i = 0; i < 2; i++)
         if (dims[2 + i] != 3 || how->strides[i] != 1 || how->dilations[i] != 1 ||
@@ -116,10 +117,12 @@ struct value *convolve_winograd(struct value *x, struct value *weights,
     int64_t before[] = {0, how->before[0], how->before[1], 0};
     int64_t after[] = {0, how->after[0] + height % 2, how->after[1] + width % 2, 0};
     x = v_contiguous(value_framed(v_move_axis(x, 1, 3), before, after, NULL, layout_row_major()));
+    struct value *zero = v_assume_finite(x, weights);
     struct value *products =
         multiply_as(CHOICE_CONVOLUTION, transform_input(x), transform_weights(weights));
     struct value *y =
         transform_output(v_reshape(products, SHAPE(4, 4, shape.dims[0], divide_up(height, 2),
                                                    divide_up(width, 2), shape.dims[1])));
+    y = v_add(y, zero);
     return v_move_axis(v_slice(v_slice(y, 1, 0, height, 1), 2, 0, width, 1), 3, 1);
 }

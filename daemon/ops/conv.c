@@ -63,12 +63,92 @@ static struct value *lower_conv(struct call *call)
     return convolve(call, call->inputs[0], call->inputs[1], call_input(call, 2));
 }
 
+/* ---- Transposed, as defined: each input's products are added where its window lies ---- */
+
+/* Which tap and which input make a term of an output. Any of them may be out of range. */
+struct source_of_term {
+    struct value *tap, *input;
+};
+
+/* For int32 `places` [1, 1, 1, outputs, 1], the candidates along axis 1: as few as can be. */
+static struct source_of_term candidates(struct value *places, const struct window_axis *axis)
+{
+    int64_t inputs = divide_up(axis->span, axis->stride);
+    double stride = (double)axis->stride, dilation = (double)axis->dilation;
+    struct value *nth = v_coordinate(places->lowering, 5, 1, MIN(axis->kernel, inputs));
+    if (axis->kernel <= inputs) {
+        struct value *start = v_sub(places, v_with(OP_MUL, nth, dilation));
+        return (struct source_of_term){nth, v_with(OP_DIV, start, stride)};
+    }
+    struct value *input = v_sub(v_with(OP_DIV, places, stride), nth);
+    struct value *offset = v_sub(places, v_with(OP_MUL, input, stride));
+    return (struct source_of_term){v_with(OP_DIV, offset, dilation), input};
+}
+
+static struct value *is_below(struct value *index, int64_t end)
+{
+    return v_with(OP_LESS, v_bitcast(index, DTYPE_UINT32), (double)end);
+}
+
+/* From [a, taps, b, inputs, c] to [a, 1, b, size, c]. */
+static struct value *overlap_along(struct value *terms, const struct window_axis *axis,
+                                   int64_t size)
+{
+    int64_t skipped = axis->before / axis->stride; /* Apart, since `before` may not fit int32. */
+    struct value *places = v_with(OP_ADD, v_coordinate(terms->lowering, 5, 3, size),
+                                  (double)(axis->before % axis->stride));
+    struct source_of_term from = candidates(places, axis);
+    struct value *reached = v_add(v_with(OP_MUL, from.tap, (double)axis->dilation),
+                                  v_with(OP_MUL, from.input, (double)axis->stride));
+    from.input = v_with(OP_ADD, from.input, (double)skipped);
+    struct value *exists = v_binary(OP_AND, is_below(from.tap, axis->kernel),
+                                    is_below(from.input, terms->shape.dims[3]));
+    exists = v_binary(OP_AND, exists, v_binary(OP_EQUAL, reached, places));
+    terms = v_lookup(terms, (struct value *[]){NULL, from.tap, NULL, from.input, NULL});
+    return v_reduce(OP_ADD, v_where(exists, terms, v_like(terms, 0)), AXIS(1));
+}
+
+/* `terms` are [n, channels, kernel..., inputs...] in any shape. `shape` is the result's. */
+static struct value *overlap_add(struct value *terms, const struct window *window,
+                                 const int64_t *inputs, struct shape shape)
+{
+    if (v_count(terms) == 0)
+        return v_expand(v_like(terms, 0), shape);
+    int64_t later = 1;
+    for (int i = window->rank - 1; i >= 0; i--) {
+        struct shape split =
+            SHAPE(shape.dims[0] * shape.dims[1], window->axes[i].kernel, 1, inputs[i], later);
+        for (int j = 0; j < i; j++) {
+            split.dims[0] *= window->axes[j].kernel;
+            split.dims[2] *= inputs[j];
+        }
+        terms = overlap_along(v_reshape(terms, split), &window->axes[i], shape.dims[2 + i]);
+        later *= shape.dims[2 + i];
+    }
+    return v_reshape(terms, shape);
+}
+
+static struct value *transposed_plainly(struct value *x, struct value *weights,
+                                        const struct window *window, const int64_t *sizes)
+{
+    int rank = x->shape.rank;
+    int64_t groups = window->groups, channels = x->shape.dims[1] / groups;
+    struct shape shape = {rank, {x->shape.dims[0], groups * weights->shape.dims[1]}};
+    memcpy(shape.dims + 2, sizes, window->rank * sizeof *sizes);
+    weights = v_reshape(weights, SHAPE(groups, channels, v_extent(weights, 1, rank)));
+    struct value *terms =
+        v_matmul(v_move_axis(weights, 1, 2),
+                 v_reshape(x, SHAPE(shape.dims[0], groups, channels, v_extent(x, 2, rank))));
+    return overlap_add(terms, window, spatial_sizes(x).items, shape);
+}
+
 /*
- * ---- Transposed ----
+ * ---- Transposed, by phases ----
  *
  * With a stride of s, output q * s + p gets only the taps p, p + s, p + 2s ... of the kernel. So
  * each phase p is a plain convolution with a short kernel. One convolution computes all phases as
  * channels, and they are then interleaved: nothing is multiplied by zeros put between the inputs.
+ * But zeros fill up the short kernels and surround the input, which makes this a shortcut.
  */
 
 /* Makes a kernel axis two: the phase, and that phase's taps from last to first. */
@@ -129,13 +209,28 @@ static struct value *interleave(struct value *y, const struct window *window, in
     return v_move_axis(v_reshape(y, joined), rank + 1, 1);
 }
 
+/* Folds the check for a NaN or an infinity that would meet those zeros into the bias. */
+static struct value *checked_bias(struct value *x, struct value *weights, struct value *bias,
+                                  const struct window *window, const struct convolution *how)
+{
+    bool zero_taps = false, border = false;
+    for (int i = 0; i < window->rank; i++) {
+        const struct window_axis *axis = &window->axes[i];
+        zero_taps |= axis->stride > 1 && round_up(axis->span, axis->stride) > axis->kernel;
+        border |= how->before[i] > 0 || how->after[i] > 0;
+    }
+    if (!dtype_is_float(weights->dtype) || !(zero_taps || border))
+        return bias;
+    struct value *zero = v_assume_finite(zero_taps ? x : NULL, weights);
+    return bias ? v_add(bias, zero) : zero;
+}
+
 /* Gives `sizes` positions of the full result, from each axis's `before` on. */
-static struct value *convolve_transposed(const struct call *call, struct value *x,
-                                         struct value *weights, struct value *bias,
-                                         const struct window *window, const int64_t *sizes)
+static struct value *transposed_by_phases(const struct call *call, struct value *x,
+                                          struct value *weights, struct value *bias,
+                                          const struct window *window, const int64_t *sizes)
 {
     int64_t groups = window->groups, filters = weights->shape.dims[1], phases = 1;
-    weights = phase_weights(weights, window);
     struct convolution how = {groups};
     for (int i = 0; i < window->rank; i++) {
         const struct window_axis *axis = &window->axes[i];
@@ -145,13 +240,14 @@ static struct value *convolve_transposed(const struct call *call, struct value *
         how.after[i] = divide_up(axis->before + sizes[i], axis->stride) - x->shape.dims[2 + i];
         phases *= axis->stride;
     }
-    struct value *y = v_convolve(x, weights, &how);
-    if (bias) { /* Before interleaving, so that it fuses into the convolution. */
-        REQUIRE(call, v_count(bias) == groups * filters, "the bias has shape %s, not [%" PRId64 "]",
-                shape_text(&bias->shape).text, groups * filters);
+    struct value *y = v_convolve(x, phase_weights(weights, window), &how);
+    if (bias) {
         bias = v_expand(v_reshape(bias, SHAPE(groups, 1, filters)), SHAPE(groups, phases, filters));
-        y = v_add(y, per_channel(call, bias, y, "the bias"));
+        bias = per_channel(call, bias, y, "the bias");
     }
+    bias = checked_bias(x, weights, bias, window, &how);
+    if (bias) /* Before interleaving, so that it fuses into the convolution. */
+        y = v_add(y, bias);
     y = interleave(y, window, filters);
     for (int i = 0; i < window->rank; i++)
         y = v_slice(y, 2 + i, window->axes[i].before % window->axes[i].stride, sizes[i], 1);
@@ -189,10 +285,16 @@ static struct value *lower_conv_transpose(struct call *call)
     window.groups = read_groups(call, x, weights, true);
     int64_t sizes[MAX_SPATIAL] = {0};
     place_transposed(call, x, &window, sizes);
-    return convolve_transposed(call, x, weights, call_input(call, 2), &window, sizes);
+    struct value *bias = call_input(call, 2);
+    int64_t filters = window.groups * weights->shape.dims[1];
+    REQUIRE(call, !bias || v_count(bias) == filters, "the bias has shape %s, not [%" PRId64 "]",
+            shape_text(&bias->shape).text, filters);
+    if (v_may_take_shortcut(x))
+        return transposed_by_phases(call, x, weights, bias, &window, sizes);
+    struct value *y = transposed_plainly(x, weights, &window, sizes);
+    return bias ? v_add(y, per_channel(call, bias, y, "the bias")) : y;
 }
 
-/* A transposed convolution of each channel, whose kernel for column i is 1 at position i. */
 static struct value *lower_col2im(struct call *call)
 {
     struct value *x = call->inputs[0];
@@ -219,14 +321,7 @@ static struct value *lower_col2im(struct call *call)
             shape_text(&x->shape).text, taps, blocks);
     result.dims[0] = x->shape.dims[0];
     result.dims[1] = x->shape.dims[1] / taps;
-    grid.dims[0] = result.dims[0] * result.dims[1];
-    grid.dims[1] = taps;
-
-    struct value *ones = v_binary(OP_EQUAL, v_coordinate(call->lowering, 2 + rank, 0, taps),
-                                  v_reshape(v_iota(call->lowering, taps), kernel));
-    struct value *y = convolve_transposed(call, v_reshape(x, grid), v_cast(ones, x->dtype), NULL,
-                                          &window, image.items);
-    return v_reshape(y, result);
+    return overlap_add(x, &window, grid.dims + 2, call_checked_shape(call, result));
 }
 
 const struct op conv_ops[] = {

@@ -18,7 +18,8 @@ static void keep_faults(struct lowering *lowering, struct plan *plan)
     plan->faults = LOWER_KEEP(lowering, struct fault, plan->fault_count);
     for (int i = 0; i < plan->fault_count; i++)
         plan->faults[i] = (struct fault){keep_text(lowering, lowering->faults[i].before),
-                                         keep_text(lowering, lowering->faults[i].after)};
+                                         keep_text(lowering, lowering->faults[i].after),
+                                         lowering->faults[i].wants_plain};
 }
 
 static void export_end(struct planner *planner, const struct segment_end *end)

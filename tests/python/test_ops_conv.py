@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
-from oracle import Weight, ints, seeded
+from oracle import Weight, floats, ints, node_model, seeded, text_model
 
 HUGE = 2**62
 
@@ -33,9 +34,11 @@ def test_conv(oracle, x, w, attrs):
     check_with_bias(oracle, "Conv", x, w, w[0], attrs)
 
 
-@pytest.mark.parametrize(
+TRANSPOSED = pytest.mark.parametrize(
     ("x", "w", "attrs"),
     [
+        ((1, 1, 5), (1, 1, 3), {"strides": [2]}),
+        ((1, 2, 7), (2, 2, 4), {"strides": [3], "dilations": [2], "pads": [1, 2]}),
         ((2, 6, 11), (6, 3, 16), {"strides": [8], "pads": [4, 4]}),
         ((1, 3, 5), (3, 2, 2), {"strides": [5], "output_padding": [3]}),
         ((1, 3, 9), (3, 2, 3), {"dilations": [3], "pads": [7, 1]}),
@@ -48,8 +51,73 @@ def test_conv(oracle, x, w, attrs):
         ((2, 4, 3, 2, 4), (4, 2, 3, 2, 3), {"strides": [2, 1, 3], "group": 2}),
     ],
 )
+
+
+@TRANSPOSED
 def test_conv_transpose(oracle, x, w, attrs):
     check_with_bias(oracle, "ConvTranspose", x, w, w[1] * attrs.get("group", 1), attrs)
+
+
+def spoiled(x):
+    """With a NaN and both infinities, at the ends and in the middle."""
+    x.flat[[0, x.size // 2, -1]] = np.inf, np.nan, -np.inf
+    return x
+
+
+@TRANSPOSED
+def test_conv_transpose_keeps_a_nan_or_an_infinity_within_its_window(oracle, x, w, attrs):
+    bias = Weight(seeded(w[1] * attrs.get("group", 1)))
+    x, w = seeded(*x), seeded(*w, seed=1)
+    oracle.check("ConvTranspose", [spoiled(x.copy()), Weight(w)], attrs, atol=1e-4)
+    oracle.check("ConvTranspose", [x, Weight(spoiled(w)), bias], attrs, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attrs"),
+    [
+        ((1, 5, 9, 7), (3, 5, 2, 2), {"strides": [2, 3], "dilations": [2, 1]}),
+        ((1, 6, 7, 7), (9, 2, 3, 3), {"group": 3}),
+        ((1, 3, 7, 6), (6, 1, 2, 3), {"group": 3, "dilations": [2, 1]}),
+    ],
+)
+def test_conv_keeps_a_nan_or_an_infinity_within_its_window(oracle, x, w, attrs):
+    x, w = seeded(*x), seeded(*w, seed=1)
+    oracle.check("Conv", [spoiled(x.copy()), Weight(w)], attrs, atol=1e-4)
+    oracle.check("Conv", [x, Weight(spoiled(w))], attrs, atol=1e-4)
+
+
+def test_an_infinity_that_arises_in_a_later_turn_of_a_loop(oracle):
+    model = text_model("""g (int64 n, float[1,1,5] start, float[1,1,3] w)
+        => (float[1,1,5] last, float[N,1,1,11] y) {
+        last, y = Loop(n, "", start) <body = b (int64 i, bool c, float[1,1,5] x)
+            => (bool d, float[1,1,5] square, float[1,1,11] wide)
+            { d = Identity(c)  square = Mul(x, x)  wide = ConvTranspose <strides = [2]> (x, w) }>
+    }""")
+    start = floats(1, 1, 1e10, 1, 1).reshape(1, 1, 5)
+    oracle.check_model(model, {"n": np.array(5), "start": start, "w": seeded(1, 1, 3, low=1)})
+
+
+def test_a_nan_changes_nothing_for_the_rest_of_its_batch(client):
+    clean, weights, attrs = seeded(1, 4, 9), seeded(4, 3, 3), {"strides": [2]}
+    inputs = [[clean, weights], [spoiled(clean.copy()), weights]]
+    alone = [client.op("ConvTranspose", each, attrs)[0] for each in inputs]
+    pending = [client.submit_op("ConvTranspose", each, attrs) for each in inputs * 20]
+    for request, expected in zip(pending, alone * 20, strict=True):
+        assert np.array_equal(request.result()[0], expected, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("x", "image", "block", "attrs"),
+    [
+        ((1, 6, 4), (9,), (3,), {"strides": [2]}),
+        ((1, 16, 6), (8, 12), (4, 4), {"strides": [4, 4]}),
+        ((2, 12, 8), (3, 4, 5), (2, 3, 2), {"dilations": [1, 1, 3]}),
+    ],
+)
+def test_col2im_moves_a_nan_or_an_infinity_to_one_place(oracle, x, image, block, attrs):
+    """By ONNX's reference, since ONNX Runtime gets the last wrong even for finite numbers."""
+    model, feeds = node_model("Col2Im", [spoiled(seeded(*x)), ints(*image), ints(*block)], attrs)
+    oracle.check_model(model, feeds, expected=ReferenceEvaluator(model).run(None, feeds))
 
 
 def test_col2im(oracle):

@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
-from oracle import Oracle, Weight, graph_model, ints, seeded
+from oracle import Oracle, Weight, graph_model, ints, node_model, seeded
 from private_daemon import DEFAULT_BUILD, Daemon
 from tkclient import Client, Error
 
@@ -128,6 +128,29 @@ def test_winograd_keeps_a_nan_within_its_windows(winograd):
     x = whole(1, 128, 14, 14)
     x[0, 5, 6, 7] = x[0, 0, 13, 0] = np.nan
     winograd.check("Conv", [x, Weight(whole(128, 128, 3, 3))], {"pads": [1, 1, 1, 1]})
+
+
+@pytest.mark.parametrize(
+    ("inputs", "weights"),
+    [
+        ([np.inf, 1], [1, 1]),
+        ([np.inf, -np.inf], [1, 1]),
+        ([1, 1], [np.inf, 1]),
+        ([1, 1], [1, np.nan]),
+        ([3e38, -3e38], [1, 1]),  # Only their difference overflows.
+    ],
+)
+def test_winograd_agrees_with_a_direct_sum_at_the_ends_of_the_range(winograd, inputs, weights):
+    x, w = np.ones((1, 128, 14, 14), np.float32), np.ones((128, 128, 3, 3), np.float32)
+    x[0, 0, 4, [4, 6]], w[0, 1, 1, :2] = inputs, weights
+    windows = sliding_window_view(x.astype(np.float64), (3, 3), axis=(2, 3))
+    with np.errstate(invalid="ignore"):
+        exact = np.einsum("nchwij,mcij->nmhw", windows, w).astype(np.float32)
+    (y,) = winograd.run(*node_model("Conv", [x, Weight(w)]))
+    assert np.array_equal(y[~np.isfinite(exact)], exact[~np.isfinite(exact)], equal_nan=True)
+    assert np.array_equal(np.isfinite(y), np.isfinite(exact))
+    winograd.client.call("tune", {"windows": "direct"})
+    winograd.check("Conv", [x, Weight(w)], expected=[y], rtol=0, atol=0)
 
 
 def test_winograd_takes_fewer_products(client):
