@@ -65,7 +65,7 @@ static struct value *celu(struct call *call)
 {
     struct value *x = float_input(call);
     double alpha = attr_float(call, "alpha", 1);
-    REQUIRE(call, alpha != 0, "alpha must not be 0");
+    REQUIRE_BY_SPEC(call, alpha != 0, "alpha must not be 0");
     return exponential_linear(x, v_with(OP_DIV, x, alpha), alpha);
 }
 

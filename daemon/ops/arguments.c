@@ -52,6 +52,14 @@ struct axes call_axes(const struct call *call, struct ints list, int rank)
     return axes;
 }
 
+unsigned call_axis_set(const struct call *call, struct ints list, int rank)
+{
+    unsigned set = 0;
+    for (int i = 0; i < list.count; i++)
+        set |= AXIS(call_axis(call, list.items[i], rank));
+    return set;
+}
+
 struct axes call_axes_or_first(const struct call *call, struct ints list, int rank, int count)
 {
     static const int64_t in_order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};

@@ -23,6 +23,8 @@ struct axes {
 struct axes call_axes(const struct call *call, struct ints list, int rank);
 /* The same, but an empty list means the first `count`. */
 struct axes call_axes_or_first(const struct call *call, struct ints list, int rank, int count);
+/* AXIS() bits, from a list that may repeat an axis. */
+unsigned call_axis_set(const struct call *call, struct ints list, int rank);
 
 /* An input of one element as a scalar, or NULL if it is omitted. */
 struct value *call_scalar(const struct call *call, int input, const char *what);

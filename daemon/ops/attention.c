@@ -93,11 +93,26 @@ struct value *key_numbers(const struct value *scores)
     return v_coordinate(scores->lowering, 4, 3, scores->shape.dims[3]);
 }
 
-struct value *causal_scores(struct value *scores, int64_t past)
+struct value *query_numbers(const struct value *scores)
 {
-    struct value *query = v_coordinate(scores->lowering, 4, 2, scores->shape.dims[2]);
-    struct value *own = v_with(OP_ADD, query, (double)past);
-    return mask_scores(scores, v_binary(OP_LESS_EQUAL, key_numbers(scores), own));
+    return v_coordinate(scores->lowering, 4, 2, scores->shape.dims[2]);
+}
+
+struct value *window_scores(struct value *scores, struct value *own, int64_t left, int64_t right)
+{
+    struct value *ahead = v_sub(key_numbers(scores), own);
+    if (left >= 0)
+        scores =
+            mask_scores(scores, v_with(OP_GREATER_EQUAL, ahead, (double)-MIN(left, INT32_MAX)));
+    if (right >= 0)
+        scores = mask_scores(scores, v_with(OP_LESS_EQUAL, ahead, (double)MIN(right, INT32_MAX)));
+    return scores;
+}
+
+struct value *softmax_or_zeros(struct value *scores)
+{
+    struct value *blind = v_with(OP_EQUAL, v_reduce(OP_MAX, scores, AXIS(3)), -INFINITY);
+    return v_where(blind, v_like(scores, 0), softmax(scores, AXIS(3)));
 }
 
 struct value *attend(const struct call *call, struct value *weights, struct value *value)
@@ -160,24 +175,25 @@ static struct value *hide_keys(const struct call *call, struct value *scores, in
     struct value *mask = call_input(call, 3), *lengths = call_input(call, 6);
     if (mask)
         scores = apply_mask(call, scores, mask);
-    if (attr_flag(call, "is_causal", false))
-        scores = causal_scores(scores, past);
+    struct value *own = v_with(OP_ADD, query_numbers(scores), (double)past);
     if (lengths) {
         lengths = v_check_range(lengths, 0, scores->shape.dims[3], "nonpad_kv_seqlen");
         lengths = v_reshape(lengths, SHAPE(scores->shape.dims[0], 1, 1, 1));
         scores = mask_scores(scores, v_binary(OP_LESS, key_numbers(scores), lengths));
+        /* In a cache that is kept outside the op, the queries are the last tokens filled. */
+        if (!call_input(call, 4))
+            own = v_add(own, v_with(OP_SUB, lengths, (double)scores->shape.dims[2]));
     }
-    return scores;
+    int64_t right =
+        attr_flag(call, "is_causal", false) ? 0 : attr_int(call, "right_window_size", -1);
+    return window_scores(scores, own, attr_int(call, "left_window_size", -1), right);
 }
 
-/* As in ONNX Runtime, a query from which every key is hidden gets zeros, not NaN. */
 static struct value *masked_softmax(const struct call *call, struct value *scores)
 {
-    struct value *weights = softmax(scores, AXIS(3));
-    if (!call_input(call, 3) && !call_input(call, 6))
-        return weights;
-    struct value *blind = v_with(OP_EQUAL, v_reduce(OP_MAX, scores, AXIS(3)), -INFINITY);
-    return v_where(blind, v_like(weights, 0), weights);
+    bool may_be_blind =
+        call_input(call, 3) || call_input(call, 6) || attr_int(call, "left_window_size", -1) >= 0;
+    return may_be_blind ? softmax_or_zeros(scores) : softmax(scores, AXIS(3));
 }
 
 static struct value *lower_attention(struct call *call)
@@ -379,7 +395,8 @@ static struct value *lower_rotary(struct call *call)
 
 const struct op attention_ops[] = {
     {"Attention", 23, 3, 7, 4,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+     "is_causal kv_num_heads left_window_size>=25 q_num_heads qk_matmul_output_mode "
+     "right_window_size>=25 scale softcap softmax_precision",
      lower_attention},
     {"CausalConvWithState", 27, 2, 4, 2, "activation", lower_causal_conv},
     {"LinearAttention", 27, 3, 6, 2, "chunk_size kv_num_heads q_num_heads scale update_rule",

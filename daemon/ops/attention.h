@@ -24,8 +24,12 @@ struct value *bias_scores(struct value *scores, struct value *bias);
 struct value *mask_scores(struct value *scores, struct value *visible);
 /* The int32 number of each key, along the last of the scores' axes. */
 struct value *key_numbers(const struct value *scores);
-/* Hides from each query the keys after its own, which comes `past` keys in. */
-struct value *causal_scores(struct value *scores, int64_t past);
+/* The same for each query, along the axis before. */
+struct value *query_numbers(const struct value *scores);
+/* Hides the keys more than `left` before a query's `own` or `right` after it. -1 is no limit. */
+struct value *window_scores(struct value *scores, struct value *own, int64_t left, int64_t right);
+/* Softmax over the keys. As in ONNX Runtime, a query that sees none gets zeros, not NaN. */
+struct value *softmax_or_zeros(struct value *scores);
 /* Each query's weighted sum of the values. */
 struct value *attend(const struct call *call, struct value *weights, struct value *value);
 

@@ -43,8 +43,8 @@ int64_t attr_int(const struct call *call, const char *name, int64_t otherwise)
 bool attr_flag(const struct call *call, const char *name, bool otherwise)
 {
     int64_t flag = attr_int(call, name, otherwise);
-    REQUIRE(call, flag == 0 || flag == 1, "attribute \"%s\" must be 0 or 1, not %" PRId64, name,
-            flag);
+    REQUIRE_BY_SPEC(call, flag == 0 || flag == 1, "attribute \"%s\" must be 0 or 1, not %" PRId64,
+                    name, flag);
     return flag;
 }
 
@@ -75,8 +75,8 @@ int attr_choice(const struct call *call, const char *name, const char *choices)
             return position;
         choice += length + (choice[length] == ' ');
     }
-    REQUIRE(call, !given, "attribute \"%s\" is \"%s\", but must be one of: %s", name, given,
-            choices);
+    REQUIRE_BY_SPEC(call, !given, "attribute \"%s\" is \"%s\", but must be one of: %s", name, given,
+                    choices);
     return 0;
 }
 

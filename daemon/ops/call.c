@@ -14,8 +14,13 @@ void call_output(struct call *call, int index, struct value *value)
 
 int call_axis(const struct call *call, int64_t axis, int rank)
 {
-    REQUIRE(call, axis >= -rank && axis < rank, "axis %" PRId64 " is out of range for rank %d",
-            axis, rank);
+    if (axis < -rank || axis >= rank) {
+        /* ONNX Runtime seldom looks at the axis of a scalar or of an empty tensor. */
+        const struct value *x = call_input(call, 0);
+        bool moot = rank == 0 || (x && v_count(x) == 0);
+        lower_fail(call->lowering, moot ? call->off_spec : STATUS_INVALID_ARGUMENT,
+                   "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    }
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
@@ -49,8 +54,8 @@ struct floats call_read_floats(struct call *call, struct value *value)
 static struct value *single(const struct call *call, struct value *value)
 {
     REQUIRE(call, value, "an input that is needed here was omitted");
-    REQUIRE(call, v_count(value) == 1, "expected one number, not shape %s",
-            shape_text(&value->shape).text);
+    REQUIRE_BY_SPEC(call, v_count(value) == 1, "expected one number, not shape %s",
+                    shape_text(&value->shape).text);
     return value;
 }
 

@@ -18,6 +18,7 @@ struct call {
     struct value **inputs;  /* NULL where omitted. Those that the row requires are there. */
     struct value **outputs; /* Set through call_output(). */
     struct frame *frame;
+    enum status off_spec; /* What REQUIRE_BY_SPEC() fails with. */
 };
 
 enum {
@@ -28,7 +29,10 @@ struct op {
     const char *name; /* "com.microsoft.Gelu" outside ONNX's domain. */
     int since;        /* The first opset that has it. */
     int min_inputs, max_inputs, max_outputs;
-    /* Names with spaces between. "axes<13" is gone from opset 13 on, and "allowzero>=14" new. */
+    /*
+     * Names with spaces between. "axes<13" is gone from opset 13 on, and "allowzero>=14" new.
+     * "qk_output=0" is supported only with that value, an integer or a string.
+     */
     const char *attributes;
     /* Returns the first output. */
     struct value *(*lower)(struct call *call);
@@ -47,6 +51,12 @@ extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[]
 /* Fails with `invalid_argument` unless the condition holds. The node's name is put in front. */
 #define REQUIRE(call, condition, ...) \
     ((condition) ? (void)0 : lower_fail((call)->lowering, STATUS_INVALID_ARGUMENT, __VA_ARGS__))
+/*
+ * For a rule that ONNX Runtime does not enforce. A model that breaks it is `unsupported`, so that
+ * its caller can fall back; a single op is `invalid_argument`.
+ */
+#define REQUIRE_BY_SPEC(call, condition, ...) \
+    ((condition) ? (void)0 : lower_fail((call)->lowering, (call)->off_spec, __VA_ARGS__))
 #define UNSUPPORTED(call, ...) lower_fail((call)->lowering, STATUS_UNSUPPORTED, __VA_ARGS__)
 
 /* NULL if it is omitted or past the last. */

@@ -46,10 +46,16 @@ static void note_unsupported(struct findings *findings, const struct node *node)
         findings->more_unsupported = true;
 }
 
-static bool takes_attribute(const struct op *op, int opset, const char *name)
+enum status off_spec_status(const struct graph *graph)
+{
+    return graph->is_model ? STATUS_UNSUPPORTED : STATUS_INVALID_ARGUMENT;
+}
+
+/* What follows the attribute's name and opsets in the op's row, or NULL if it is not there. */
+static const char *find_attribute(const struct op *op, int opset, const char *name)
 {
     for (const char *at = op->attributes; at && *at; at += strcspn(at, " "), at += *at == ' ') {
-        size_t length = strcspn(at, " <>");
+        size_t length = strcspn(at, " <>=");
         const char *bound = at + length;
         if (length != strlen(name) || strncmp(at, name, length) != 0)
             continue;
@@ -58,19 +64,49 @@ static bool takes_attribute(const struct op *op, int opset, const char *name)
             fits &= *bound == '<' ? opset < strtol(bound + 1, &end, 10)
                                   : opset >= strtol(bound + 2, &end, 10);
         if (fits)
-            return true;
+            return bound;
     }
-    return false;
+    return NULL;
 }
 
-static bool check_count(const char *what, int count, int least, int most, struct error *error)
+static bool has_value(const struct attribute *attribute, const char *text, size_t length)
+{
+    if (attribute->is_list)
+        return false;
+    if (attribute->kind == ATTRIBUTE_INT)
+        return strspn(text, "-0123456789") == length &&
+               attribute->ints[0] == strtoll(text, NULL, 10);
+    return attribute->kind == ATTRIBUTE_STRING && strlen(attribute->strings[0]) == length &&
+           strncmp(attribute->strings[0], text, length) == 0;
+}
+
+static bool check_attribute(const struct op *op, int opset, const struct attribute *attribute,
+                            enum status unknown, struct error *error)
+{
+    if (strncmp(attribute->name, "__", 2) == 0) /* ONNX leaves these names to tools. */
+        return true;
+    const char *rest = find_attribute(op, opset, attribute->name);
+    if (!rest)
+        return error_set(error, unknown, "unknown attribute \"%s\" (it has: %s)", attribute->name,
+                         op->attributes && op->attributes[0] ? op->attributes : "none");
+    if (*rest++ != '=')
+        return true;
+    size_t length = strcspn(rest, " ");
+    return has_value(attribute, rest, length) ||
+           error_set(error, STATUS_UNSUPPORTED, "attribute \"%s\" is supported only as %.*s",
+                     attribute->name, (int)length, rest);
+}
+
+static bool check_count(const char *what, int count, int least, int most, enum status excess,
+                        struct error *error)
 {
     if (count >= least && count <= most)
         return true;
     int limit = count < least ? least : most;
     const char *bound = count < least ? "at least " : "at most ";
-    return error_set(error, STATUS_INVALID_ARGUMENT, "it takes %s%d %s%s, not %d",
-                     least == most ? "" : bound, limit, what, limit == 1 ? "" : "s", count);
+    return error_set(error, count < least ? STATUS_INVALID_ARGUMENT : excess,
+                     "it takes %s%d %s%s, not %d", least == most ? "" : bound, limit, what,
+                     limit == 1 ? "" : "s", count);
 }
 
 /* Omitted ones at the end do not count. */
@@ -81,21 +117,23 @@ static int given(const int *slots, int count)
     return count;
 }
 
-static bool check_node(const struct op *op, const struct node *node, struct error *error)
+static bool check_node(const struct graph *graph, const struct op *op, const struct node *node,
+                       struct error *error)
 {
+    /* ONNX Runtime adds to its own ops without giving them a new version. */
+    enum status excess = node->domain[0] ? off_spec_status(graph) : STATUS_INVALID_ARGUMENT;
     if (!check_count("input", given(node->inputs, node->input_count), op->min_inputs,
-                     op->max_inputs, error) ||
+                     op->max_inputs, excess, error) ||
         !check_count("output", MAX(given(node->outputs, node->output_count), 1), 1, op->max_outputs,
-                     error))
+                     excess, error))
         return false;
     for (int i = 0; i < op->min_inputs; i++)
         if (node->inputs[i] == NO_SLOT)
             return error_set(error, STATUS_INVALID_ARGUMENT, "input %d cannot be omitted", i);
     for (int i = 0; i < node->attribute_count; i++)
-        if (!takes_attribute(op, MAX(node->opset, OLDEST_OPSET), node->attributes[i].name))
-            return error_set(error, STATUS_INVALID_ARGUMENT,
-                             "unknown attribute \"%s\" (it has: %s)", node->attributes[i].name,
-                             op->attributes && op->attributes[0] ? op->attributes : "none");
+        if (!check_attribute(op, MAX(node->opset, OLDEST_OPSET), &node->attributes[i],
+                             off_spec_status(graph), error))
+            return false;
     return true;
 }
 
@@ -106,7 +144,7 @@ static void check_block(struct findings *findings, const struct block *block)
         const struct op *op = ops_find(node);
         if (!op)
             note_unsupported(findings, node);
-        else if (!findings->invalid && !check_node(op, node, findings->error))
+        else if (!findings->invalid && !check_node(findings->graph, op, node, findings->error))
             findings->invalid =
                 !error_wrap(findings->error, "%s", node_text(findings->graph, block, i).text);
         for (int j = 0; j < node->attribute_count; j++)

@@ -291,8 +291,8 @@ static struct value **batch_step(const struct recurrence *scan, struct value **i
 static struct value *regroup(const struct call *call, struct value *x, int count,
                              struct shape leading)
 {
-    REQUIRE(call, leading.rank + x->shape.rank - count <= MAX_RANK,
-            "a result would have more than %d dimensions", MAX_RANK);
+    if (leading.rank + x->shape.rank - count > MAX_RANK)
+        UNSUPPORTED(call, "a result would have more than %d dimensions", MAX_RANK);
     for (int axis = count; axis < x->shape.rank; axis++)
         leading.dims[leading.rank++] = x->shape.dims[axis];
     return v_reshape(x, leading);

@@ -34,8 +34,9 @@ struct einsum {
 
 static void append(const struct einsum *einsum, struct labels *labels, int label)
 {
-    REQUIRE(einsum->call, labels->count < MAX_RANK, "\"%s\" needs a tensor of more than %d axes",
-            einsum->equation, MAX_RANK);
+    if (labels->count >= MAX_RANK)
+        UNSUPPORTED(einsum->call, "\"%s\" needs a tensor of more than %d axes", einsum->equation,
+                    MAX_RANK);
     labels->items[labels->count++] = label;
 }
 

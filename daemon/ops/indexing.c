@@ -69,7 +69,9 @@ static struct picks resolve_tuples(const struct call *call, int first_axis)
     struct value *x = call->inputs[0], *tuples = call->inputs[1];
     int last = tuples->shape.rank - 1, rank = x->shape.rank;
     int64_t length = tuples->shape.dims[last];
-    REQUIRE(call, length >= 1 && length <= rank - first_axis,
+    REQUIRE_BY_SPEC(call, length > 0, "the indices %s are empty tuples",
+                    shape_text(&tuples->shape).text);
+    REQUIRE(call, length <= rank - first_axis,
             "the last dimension of the indices %s must be from 1 to %d",
             shape_text(&tuples->shape).text, rank - first_axis);
     int end = first_axis + (int)length;
@@ -95,9 +97,9 @@ static struct value *gather_nd(struct call *call)
             batch_dims, shape_text(&x->shape).text, shape_text(&tuples->shape).text);
     int first = (int)batch_dims;
     for (int axis = 0; axis < first; axis++)
-        REQUIRE(call, x->shape.dims[axis] == tuples->shape.dims[axis],
-                "the data %s and the indices %s differ along batch axis %d",
-                shape_text(&x->shape).text, shape_text(&tuples->shape).text, axis);
+        REQUIRE_BY_SPEC(call, x->shape.dims[axis] == tuples->shape.dims[axis],
+                        "the data %s and the indices %s differ along batch axis %d",
+                        shape_text(&x->shape).text, shape_text(&tuples->shape).text, axis);
 
     struct picks picks = resolve_tuples(call, first);
     int64_t batch = v_extent(x, 0, first);

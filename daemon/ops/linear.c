@@ -26,6 +26,8 @@ static struct value *transpose_if(const struct call *call, const char *flag, str
 
 struct value *gemm_product(const struct call *call, struct value *a, struct value *b)
 {
+    REQUIRE_BY_SPEC(call, a->shape.rank != 1, "A must be a matrix, but has shape %s",
+                    shape_text(&a->shape).text);
     REQUIRE(call, a->shape.rank == 2 && b->shape.rank == 2,
             "A and B must be matrices, but have shapes %s and %s", shape_text(&a->shape).text,
             shape_text(&b->shape).text);

@@ -1,4 +1,6 @@
 /* Ops that cut tensors up, join, repeat and pad them. */
+#include "ops/movement.h"
+
 #include "base/size.h"
 #include "ops/arguments.h"
 
@@ -16,13 +18,34 @@ static int64_t bounded(const struct call *call, int64_t number, int64_t low, con
     return number;
 }
 
+struct value *concatenate(const struct call *call, struct value *const *parts, int count, int axis)
+{
+    const struct value *model = parts[0];
+    for (int i = 1; i < count && v_count(model) == 0; i++)
+        if (v_count(parts[i]) > 0 && parts[i]->shape.rank == model->shape.rank)
+            model = parts[i];
+    struct value **fitted = LOWER_NEW(call->lowering, struct value *, count);
+    for (int i = 0; i < count; i++) {
+        fitted[i] = parts[i];
+        if (v_count(parts[i]) > 0 || parts[i]->shape.rank != model->shape.rank)
+            continue;
+        struct shape shape = model->shape;
+        shape.dims[axis] = parts[i]->shape.dims[axis];
+        /* ONNX Runtime would leave that stretch of the result unwritten. */
+        REQUIRE_BY_SPEC(call, shape_count(&shape) == 0, "%s has no elements to fill %s with",
+                        shape_text(&parts[i]->shape).text, shape_text(&shape).text);
+        fitted[i] = v_reshape(parts[i], shape);
+    }
+    return v_concat(fitted, count, axis);
+}
+
 static struct value *concat(struct call *call)
 {
     attr_required(call, "axis");
     for (int i = 0; i < call->input_count; i++)
         REQUIRE(call, call->inputs[i], "input %d is omitted", i);
     int axis = call_axis(call, attr_int(call, "axis", 0), call->inputs[0]->shape.rank);
-    return v_concat(call->inputs, call->input_count, axis);
+    return concatenate(call, call->inputs, call->input_count, axis);
 }
 
 /* From opset 18, the last parts may be shorter. */
@@ -73,6 +96,9 @@ static struct value *slice_axis(struct value *x, int axis, int64_t start, int64_
 {
     int64_t size = x->shape.dims[axis];
     int64_t last = step > 0 ? size : size - 1;
+    /* Exporters write these for "to the end", and ONNX Runtime reads them so in both directions. */
+    if (step < 0 && (end == INT64_MAX || end == INT32_MAX))
+        end = INT64_MIN;
     start = slice_bound(start, size, 0, last);
     end = slice_bound(end, size, step > 0 ? 0 : -1, last);
     int64_t distance = step > 0 ? end - start : start - end;
@@ -121,13 +147,24 @@ static struct value *tile(struct call *call)
     expect_length(call, repeats, x->shape.rank, "repeats");
     struct shape shape = x->shape;
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] *= bounded(call, repeats.items[axis], 0, "the repeat count");
+        if (shape.dims[axis] > 0 || repeats.items[axis] < 0)
+            shape.dims[axis] *= bounded(call, repeats.items[axis], 0, "the repeat count");
     shape = call_checked_shape(call, shape);
     if (shape_count(&shape) == 0)
         return v_expand(v_like(x, 0), shape);
     for (int axis = shape.rank - 1; axis >= 0; axis--)
         x = repeat_axis(x, axis, repeats.items[axis]);
     return x;
+}
+
+/* A crop at one end that takes the whole axis goes on into the padding of the other. */
+static void crop_into_padding(int64_t size, int64_t *before, int64_t *after)
+{
+    int64_t length = *before + size + *after;
+    if (MIN(*before, *after) < -size && length >= 0) {
+        *before = -size;
+        *after = length;
+    }
 }
 
 static struct value *pad(struct call *call)
@@ -138,15 +175,18 @@ static struct value *pad(struct call *call)
     struct value *x = call->inputs[0];
     int rank = x->shape.rank;
     struct ints pads = call_list(call, "pads", 1);
-    struct axes axes =
-        call_axes_or_first(call, call_read_ints(call, call_input(call, 3)), rank, rank);
-    expect_length(call, pads, 2 * axes.count, "pads");
+    struct ints axes = call_read_ints(call, call_input(call, 3));
+    int count = axes.count > 0 || (call_input(call, 3) && pads.count == 0) ? axes.count : rank;
+    expect_length(call, pads, 2 * count, "pads");
 
     int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
-    for (int i = 0; i < axes.count; i++) {
-        before[axes.items[i]] = bounded(call, pads.items[i], -MAX_ELEMENTS, "the pad");
-        after[axes.items[i]] = bounded(call, pads.items[axes.count + i], -MAX_ELEMENTS, "the pad");
+    for (int i = 0; i < count; i++) { /* Of an axis that is given twice, the last pads count. */
+        int axis = axes.count > 0 ? call_axis(call, axes.items[i], rank) : i;
+        before[axis] = bounded(call, pads.items[i], -MAX_ELEMENTS, "the pad");
+        after[axis] = bounded(call, pads.items[count + i], -MAX_ELEMENTS, "the pad");
     }
+    for (int axis = 0; border == BORDER_CONSTANT && axis < rank; axis++)
+        crop_into_padding(x->shape.dims[axis], &before[axis], &after[axis]);
     struct value *fill = attr_given(call, "value") ? v_like(x, attr_float(call, "value", 0))
                                                    : call_scalar(call, 2, "constant_value");
     return v_pad(x, before, after, border, fill);

@@ -145,7 +145,11 @@ static struct value *lower_mean_variance_norm(struct call *call)
     struct ints list = {3, (const int64_t[]){0, 2, 3}};
     if (attr_given(call, "axes"))
         list = attr_ints(call, "axes");
-    unsigned axes = call_axes_or_first(call, list, x->shape.rank, x->shape.rank).set;
+    for (int i = 0; i < list.count; i++)
+        REQUIRE_BY_SPEC(call, list.items[i] < x->shape.rank,
+                        "axis %" PRId64 " is out of range for rank %d", list.items[i],
+                        x->shape.rank);
+    unsigned axes = list.count ? call_axis_set(call, list, x->shape.rank) : axes_from(x, 0);
     struct value *mean = mean_over(x, axes);
     struct value *deviation = v_unary(OP_SQRT, variance_over(x, mean, axes));
     return v_div(v_sub(x, mean), v_with(OP_ADD, deviation, 1e-9));

@@ -122,8 +122,9 @@ static struct value *one_hot(struct call *call)
             "depth %" PRId64 " is outside [1, %" PRId64 "]", depth, MAX_ELEMENTS);
     REQUIRE(call, shape_equal(&values->shape, &SHAPE(2)), "values must have the shape [2], not %s",
             shape_text(&values->shape).text);
-    call_expect_rank(call, indices, 0, MAX_RANK - 1, "the indices");
     int rank = indices->shape.rank + 1;
+    if (rank > MAX_RANK)
+        UNSUPPORTED(call, "rank %d is past the limit of %d", rank, MAX_RANK);
     int axis = call_axis(call, attr_int(call, "axis", -1), rank);
 
     struct value *index = v_unsqueeze(v_index(truncated(indices)), axis);

@@ -11,6 +11,7 @@ static struct window pool_window(const struct call *call, const struct value *x)
     attr_required(call, "kernel_shape");
     struct window window =
         window_read(call, spatial_rank(call, x), attr_ints(call, "kernel_shape"));
+    window.may_overhang = true;
     window_place(call, &window, spatial_sizes(x).items);
     return window;
 }
@@ -29,6 +30,7 @@ static struct value *windows_of(struct value *x, const struct window *window, st
     for (int i = 0; i < window->rank; i++) {
         const struct window_axis *axis = &window->axes[i];
         x = v_windows(x, 2 + i, axis->kernel, axis->stride, axis->dilation);
+        x = v_slice(x, 2 + i, 0, axis->count, 1);
     }
     return x;
 }
@@ -135,6 +137,9 @@ static struct value *window_populations(const struct call *call, const struct va
         int64_t size = x->shape.dims[2 + i];
         if (attr_flag(call, "count_include_pad", false)) {
             size += axis->before + axis->after;
+            /* Before opset 19, ONNX Runtime pads an input that is shorter than the kernel. */
+            if (call->opset < 19 && !attr_flag(call, "ceil_mode", false))
+                size = MAX(size, axis->span);
             axis->before = 0;
         }
         counted.dims[2 + i] = size;
@@ -163,7 +168,7 @@ static struct value *lower_average_pool(struct call *call)
 static struct value *read_p_norm(const struct call *call, struct value *x, unsigned axes)
 {
     int64_t p = attr_int(call, "p", 2);
-    REQUIRE(call, p >= 1, "p must be at least 1, not %" PRId64, p);
+    REQUIRE_BY_SPEC(call, p >= 1, "p must be at least 1, not %" PRId64, p);
     return p_norm(x, axes, (double)p);
 }
 

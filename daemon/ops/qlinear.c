@@ -1,5 +1,6 @@
 /* Ops on quantised tensors. Products are summed exactly, in int32, and the rest is in float32. */
 #include "ops/linear.h"
+#include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/quantize.h"
 #include "ops/window.h"
@@ -193,7 +194,7 @@ static struct value *lower_qlinear_concat(struct call *call)
     struct value **parts = LOWER_NEW(call->lowering, struct value *, count);
     for (int i = 0; i < count; i++)
         parts[i] = real_output(call, real_input(call, 2 + 3 * i), 0);
-    return v_concat(parts, count, axis);
+    return concatenate(call, parts, count, axis);
 }
 
 const struct op qlinear_ops[] = {

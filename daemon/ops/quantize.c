@@ -98,6 +98,9 @@ static enum dtype read_output_dtype(const struct call *call, enum dtype otherwis
 
 static struct value *lower_quantize(struct call *call)
 {
+    if (attr_int(call, "precision", 0) &&
+        attr_dtype(call, "precision", DTYPE_FLOAT32) != DTYPE_FLOAT32)
+        UNSUPPORTED(call, "the only precision that is supported is float32");
     struct value *scale = read_parameter(call, 1, "the scale");
     struct value *zero = read_parameter(call, 2, "the zero point");
     enum dtype dtype = read_output_dtype(call, zero ? zero->dtype : DTYPE_UINT8, INTEGERS);
@@ -179,12 +182,12 @@ const struct op quantize_ops[] = {
     {"DequantizeLinear", 10, 2, 3, 1, "axis>=13 block_size>=21 output_dtype>=23", lower_dequantize},
     {"DynamicQuantizeLinear", 11, 1, 1, 3, "", lower_dynamic_quantize},
     /* `saturate` is about float8 only. */
-    {"QuantizeLinear", 10, 2, 3, 1, "axis>=13 block_size>=21 output_dtype>=21 saturate>=19",
-     lower_quantize},
+    {"QuantizeLinear", 10, 2, 3, 1,
+     "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19", lower_quantize},
     {"com.microsoft.DequantizeLinear", 1, 2, 3, 1, "axis", lower_dequantize},
     /* `accuracy_level` is the least precision that will do. */
-    {"com.microsoft.MatMulNBits", 1, 3, 6, 1, "K N accuracy_level bits block_size",
-     lower_matmul_nbits},
+    {"com.microsoft.MatMulNBits", 1, 3, 6, 1,
+     "K N accuracy_level bits block_size weight_prepacked=0", lower_matmul_nbits},
     {"com.microsoft.QuantizeLinear", 1, 2, 3, 1, "axis", lower_quantize},
     {0},
 };

@@ -275,8 +275,8 @@ static struct layer describe_layer(struct call *call)
     };
     REQUIRE(call, attr_int(call, "hidden_size", layer.hidden) == layer.hidden,
             "hidden_size does not match R, which has shape %s", shape_text(&r->shape).text);
-    REQUIRE(call, layer.clip > 0 || !attr_given(call, "clip"), "clip must be positive, not %g",
-            layer.clip);
+    REQUIRE_BY_SPEC(call, layer.clip > 0 || !attr_given(call, "clip"),
+                    "clip must be positive, not %g", layer.clip);
     layer.directions = layer.direction == BIDIRECTIONAL ? 2 : 1;
     layer.steps = x->shape.dims[layer.batch_first];
     layer.batch = x->shape.dims[!layer.batch_first];

@@ -62,7 +62,9 @@ static struct value *lower_reduce(struct call *call)
 {
     struct value *x = call->inputs[0];
     enum reduction reduction = call->variant;
-    unsigned axes = call_axes(call, call_list(call, "axes", 1), x->shape.rank).set;
+    /* As in PyTorch, a scalar may be reduced along axis 0 or -1. */
+    unsigned axes =
+        call_axis_set(call, call_list(call, "axes", 1), MAX(x->shape.rank, 1)) & axes_from(x, 0);
     if (!axes && !attr_flag(call, "noop_with_empty_axes", false))
         axes = axes_from(x, 0);
 
@@ -94,8 +96,9 @@ static struct value *lower_arg_extreme(struct call *call)
 {
     struct value *x = call->inputs[0];
     int axis = call_axis(call, attr_int(call, "axis", 0), x->shape.rank);
-    REQUIRE(call, x->shape.dims[axis] > 0, "axis %d of %s has no elements to choose from", axis,
-            shape_text(&x->shape).text);
+    bool unasked = v_extent(x, 0, axis) * v_extent(x, axis + 1, x->shape.rank) == 0;
+    REQUIRE(call, x->shape.dims[axis] > 0 || unasked,
+            "axis %d of %s has no elements to choose from", axis, shape_text(&x->shape).text);
     struct value *y =
         arg_extreme(call->variant, x, axis, attr_flag(call, "select_last_index", false));
     return apply_keepdims(call, v_cast(y, DTYPE_INT64), AXIS(axis));

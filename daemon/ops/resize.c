@@ -153,7 +153,7 @@ static void apply_region(struct resize *resize, struct floats region)
 static void read_geometry(struct resize *resize)
 {
     struct call *call = resize->call;
-    if (resize->transform == TF_CROP_AND_RESIZE)
+    if (resize->transform == TF_CROP_AND_RESIZE && call_input(call, 1))
         apply_region(resize, call_read_floats(call, call_input(call, 1)));
 
     struct floats scales = attr_floats(call, "scales");
@@ -204,11 +204,12 @@ static int64_t clamp_index(const struct resized_axis *axis, double index)
 
 static double round_source(enum rounding rounding, double source, float scale)
 {
+    const double tie = 1e-6; /* As in ONNX Runtime, so that a rounded scale does not break one. */
     switch (rounding) {
     case PREFER_FLOOR:
-        return ceil(source - 0.5);
+        return ceil(source - 0.5 - tie);
     case PREFER_CEIL:
-        return floor(source + 0.5);
+        return floor(source + 0.5 + tie);
     case LEGACY:
         return round_source(scale < 1 ? CEIL : FLOOR, source, scale);
     default:

@@ -75,8 +75,9 @@ static struct value *lower_compress(struct call *call)
     struct value *x = call->inputs[0], *condition = call->inputs[1];
     int axis = optional_axis(call, &x);
     v_expect(condition, BOOLS, "the condition");
-    REQUIRE(call, condition->shape.rank == 1, "the condition must be a vector, but has shape %s",
-            shape_text(&condition->shape).text);
+    REQUIRE_BY_SPEC(call, condition->shape.rank == 1,
+                    "the condition must be a vector, but has shape %s",
+                    shape_text(&condition->shape).text);
     condition = v_slice(condition, 0, 0, MIN(v_count(condition), x->shape.dims[axis]), 1);
     return v_gather(x, axis, find_true(call, condition), 0);
 }

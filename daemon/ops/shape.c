@@ -43,6 +43,8 @@ static struct value *reshape(struct call *call)
     if (inferred >= 0) {
         int64_t others = shape_count(&shape);
         shape.dims[inferred] = -1;
+        REQUIRE_BY_SPEC(call, others > 0 || v_count(x) > 0, "the -1 in %s could be any size",
+                        shape_text(&shape).text);
         REQUIRE(call, others > 0 && v_count(x) % others == 0, "cannot reshape %s to %s",
                 shape_text(&x->shape).text, shape_text(&shape).text);
         shape.dims[inferred] = v_count(x) / others;
@@ -64,15 +66,16 @@ static struct value *flatten(struct call *call)
 static struct value *squeeze(struct call *call)
 {
     struct value *x = call->inputs[0];
-    struct axes axes = call_axes(call, call_list(call, "axes", 1), x->shape.rank);
+    struct ints list = call_list(call, "axes", 1);
+    unsigned axes = call_axis_set(call, list, x->shape.rank);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         bool single = x->shape.dims[axis] == 1;
-        if (axes.count == 0 && single)
-            axes.set |= AXIS(axis);
-        REQUIRE(call, single || !(axes.set & AXIS(axis)), "axis %d of the shape %s is not 1", axis,
+        if (list.count == 0 && single)
+            axes |= AXIS(axis);
+        REQUIRE(call, single || !(axes & AXIS(axis)), "axis %d of the shape %s is not 1", axis,
                 shape_text(&x->shape).text);
     }
-    return v_squeeze(x, axes.set);
+    return v_squeeze(x, axes);
 }
 
 static struct value *unsqueeze(struct call *call)

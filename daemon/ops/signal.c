@@ -109,7 +109,7 @@ static void check_signal(const struct call *call, const struct value *x, bool re
     REQUIRE(call, parts == 1 || parts == 2,
             "the signal must end in an axis of 1 (real) or 2 (complex), but has shape %s",
             shape_text(&x->shape).text);
-    REQUIRE(call, parts == 1 || !real_only, "a one-sided transform needs a real signal");
+    REQUIRE_BY_SPEC(call, parts == 1 || !real_only, "a one-sided transform needs a real signal");
 }
 
 /* How often each bin of a one-sided spectrum occurs in the whole one. */
@@ -181,9 +181,10 @@ static struct value *filter_edges(struct call *call, int64_t count, int64_t leng
     double high = call_read_float(call, call->inputs[4]);
     double bins_per_hertz = (double)(length + 1) / rate;
     int64_t bins = length / 2 + 1;
-    REQUIRE(call, low >= 0 && low <= high && floor(high * bins_per_hertz) < (double)bins,
-            "the edges must rise from 0 to half the sample rate at most, but are %g and %g Hz", low,
-            high);
+    REQUIRE_BY_SPEC(
+        call, low >= 0 && low <= high && floor(high * bins_per_hertz) < (double)bins,
+        "the edges must rise from 0 to half the sample rate at most, but are %g and %g Hz", low,
+        high);
     double step = (to_mel(high) - to_mel(low)) / (double)count;
     double *edges = LOWER_NEW(call->lowering, double, count);
     for (int64_t i = 0; i < count; i++) {

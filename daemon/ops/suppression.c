@@ -9,7 +9,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/arguments.h"
 #include "ops/selection.h"
 
 enum {
@@ -160,10 +159,13 @@ static noreturn void take_turn(struct call *call, struct value **state, int64_t 
 /* The numbers of the boxes whose scores pass the threshold, the best first, then -1. */
 static struct value *rank_candidates(struct call *call, struct value *scores)
 {
-    struct value *least = call_scalar(call, 4, "the score threshold");
+    struct value *least = call_input(call, 4);
     if (!least)
         return v_argsort(scores, true);
-    struct value *passes = v_binary(OP_GREATER, scores, least);
+    REQUIRE_BY_SPEC(call, v_count(least) == 1,
+                    "the score threshold must have one element, not the shape %s",
+                    shape_text(&least->shape).text);
+    struct value *passes = v_binary(OP_GREATER, scores, v_reshape(least, SCALAR_SHAPE));
     int64_t room = INT64_C(1) << call_read_int(call, size_class(count_true(passes)));
     struct value *numbers = true_positions(passes, MIN(room, scores->shape.dims[2]));
     struct value *passed =

@@ -50,8 +50,14 @@ static struct value *masked_scores(const struct call *call, struct value *query,
         scores = bias_scores(
             scores, v_where(unpadded_keys(call, mask, scores), v_like(scores, 0), penalty));
     }
-    bool causal = attr_flag(call, "unidirectional", false) && query->shape.dims[2] > 1;
-    return causal ? causal_scores(scores, past) : scores;
+    int64_t queries = scores->shape.dims[2], keys = scores->shape.dims[3];
+    if (!attr_flag(call, "unidirectional", false) || queries == 1)
+        return scores;
+    struct value *own = v_with(OP_ADD, query_numbers(scores), (double)past);
+    if (keys > past + queries) /* ONNX Runtime hides nothing from the last query. */
+        own = v_where(v_with(OP_EQUAL, query_numbers(scores), (double)queries - 1),
+                      v_like(own, (double)keys), own);
+    return window_scores(scores, own, -1, 0);
 }
 
 /* Splits the last axis of x into queries, keys and values of these widths and numbers of heads. */
@@ -88,8 +94,6 @@ static void project(const struct call *call, struct value **parts)
 
 static struct value *lower_self_attention(struct call *call)
 {
-    if (attr_flag(call, "do_rotary", false) || attr_flag(call, "past_present_share_buffer", false))
-        UNSUPPORTED(call, "do_rotary and past_present_share_buffer are not supported");
     struct value *parts[3], *past = call_input(call, 4);
     project(call, parts);
     REQUIRE(call, !past || (past->shape.rank == 5 && past->shape.dims[0] == 2),
@@ -228,34 +232,42 @@ static struct value *extend_cache(struct value *past, struct value *x, struct va
 {
     struct value *token = v_coordinate(x->lowering, 4, 2, size);
     struct value *fresh = v_sub(token, earlier);
-    struct value *cache =
-        v_where(v_with(OP_LESS, fresh, (double)x->shape.dims[2]),
-                v_lookup(x, (struct value *[]){NULL, NULL, fresh, NULL}), v_like(x, 0));
+    struct shape shape = x->shape;
+    shape.dims[2] = size;
+    struct value *cache = v_expand(v_like(x, 0), shape);
+    if (v_count(x) > 0)
+        cache = v_where(v_with(OP_LESS, fresh, (double)x->shape.dims[2]),
+                        v_lookup(x, (struct value *[]){NULL, NULL, fresh, NULL}), cache);
     if (!past || v_count(past) == 0)
         return cache;
-    struct shape shape = x->shape;
     shape.dims[2] = past->shape.dims[2];
     past = v_lookup(v_expand(past, shape), (struct value *[]){NULL, NULL, token, NULL});
     return v_where(v_with(OP_LESS, fresh, 0), past, cache);
 }
 
-/* Each query sees the keys up to its own, or only a window of them. */
-static struct value *window_scores(const struct call *call, struct value *scores, struct value *own)
+/* Each query sees its row's keys up to the `last`, up to its own, or only a window of those. */
+static struct value *group_scores(const struct call *call, struct value *query, struct value *key,
+                                  struct value *own, struct value *last)
 {
-    struct value *age = v_sub(own, key_numbers(scores));
-    struct value *visible = v_with(OP_GREATER_EQUAL, age, 0);
-    int64_t window = MIN(attr_int(call, "local_window_size", -1), MAX_ELEMENTS);
-    if (window > 0)
-        visible = v_binary(OP_AND, visible, v_with(OP_LESS, age, (double)window));
-    return mask_scores(scores, visible);
+    struct value *scores = cap_scores(call, attention_scores(call, query, key));
+    struct value *bias = call_input(call, GROUP_BIAS);
+    if (bias && bias->shape.rank == 4) /* It may be as long as the cache. */
+        bias = column_range(bias, 0, MIN(bias->shape.dims[3], scores->shape.dims[3]));
+    struct value *end = attr_flag(call, "causal", true) ? v_binary(OP_MIN, own, last) : last;
+    scores = window_scores(bias_scores(scores, bias), end, -1, 0);
+    int64_t window = attr_int(call, "local_window_size", -1);
+    REQUIRE_BY_SPEC(call, window != 0, "a local_window_size of 0 hides every key");
+    return window > 0 ? window_scores(scores, own, window - 1, -1) : scores;
 }
 
 /* A sink is one more score in each row, whose weight goes to no value. */
 static struct value *sink_softmax(const struct call *call, struct value *scores)
 {
     struct value *sink = call_input(call, GROUP_SINK);
+    /* The window of a query that pads a prompt may hold only padding. */
+    bool may_be_blind = attr_int(call, "local_window_size", -1) > 0 && scores->shape.dims[2] > 1;
     if (!sink && attr_int(call, "smooth_softmax", 0) != 1)
-        return softmax(scores, AXIS(3));
+        return may_be_blind ? softmax_or_zeros(scores) : softmax(scores, AXIS(3));
     struct shape shape = scores->shape;
     shape.dims[3] = 1;
     sink = sink ? v_reshape(v_cast(sink, DTYPE_FLOAT32), SHAPE(shape.dims[1], 1, 1))
@@ -274,7 +286,7 @@ static void rotate_groups(const struct call *call, struct value **parts, struct 
         positions ? token_positions(positions, parts[0]) : v_squeeze(own, AXIS(1) | AXIS(3));
     struct value *cos = table_rows(call, call_input(call, GROUP_COS), positions, "position");
     struct value *sin = table_rows(call, call_input(call, GROUP_SIN), positions, "position");
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2 && v_count(parts[i]) > 0; i++)
         parts[i] =
             rotate_pairs(call, parts[i], cos, sin, attr_flag(call, "rotary_interleaved", false));
 }
@@ -291,9 +303,13 @@ static struct value *lower_group_query_attention(struct call *call)
     find_groups(call, parts);
     int64_t batch = parts[0]->shape.dims[0], tokens = parts[0]->shape.dims[2];
     int64_t cached = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
-    REQUIRE(call, total >= tokens && total <= cached + tokens,
-            "total_sequence_length must be from %" PRId64 " to %" PRId64 ", not %" PRId64, tokens,
-            cached + tokens, total);
+    /* A layer that shares another's cache brings no keys: its queries' are there already. */
+    int64_t fresh = parts[1]->shape.dims[2];
+    REQUIRE_BY_SPEC(call, (fresh == tokens || fresh == 0) && parts[2]->shape.dims[2] == fresh,
+                    "key and value must both have the query's %" PRId64 " tokens, or none", tokens);
+    REQUIRE_BY_SPEC(call, total >= tokens && total <= cached + fresh,
+                    "total_sequence_length must be from %" PRId64 " to %" PRId64 ", not %" PRId64,
+                    tokens, cached + fresh, total);
 
     struct value *last = v_check_range(call->inputs[GROUP_LAST_KEYS], 0, total - 1, "seqlens_k");
     last = per_row(call, last, batch, "seqlens_k");
@@ -302,13 +318,13 @@ static struct value *lower_group_query_attention(struct call *call)
     if (attr_flag(call, "do_rotary", false))
         rotate_groups(call, parts, own, total == tokens);
     for (int i = 1; i < 3; i++) {
-        struct value *cache = extend_cache(call_input(call, GROUP_PAST_KEY + i - 1), parts[i],
-                                           earlier, MAX(total, cached));
+        struct value *cache =
+            extend_cache(call_input(call, GROUP_PAST_KEY + i - 1), parts[i],
+                         fresh ? earlier : v_with(OP_ADD, last, 1), MAX(total, cached));
         call_output(call, i, cache);
         parts[i] = v_slice(cache, 2, 0, total, 1);
     }
-    struct value *scores = cap_scores(call, attention_scores(call, parts[0], parts[1]));
-    scores = window_scores(call, bias_scores(scores, call_input(call, GROUP_BIAS)), own);
+    struct value *scores = group_scores(call, parts[0], parts[1], own, last);
     return join_heads(attend(call, sink_softmax(call, scores), parts[2]));
 }
 
@@ -379,14 +395,16 @@ static struct value *lower_embed_norm(struct call *call)
 const struct op transformer_ops[] = {
     {"SimplifiedLayerNormalization", 1, 2, 2, 2, "axis epsilon stash_type", lower_simplified_norm},
     {"com.microsoft.Attention", 1, 2, 7, 2,
-     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+     "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
      "rotary_embedding_dim scale unidirectional",
      lower_self_attention},
     {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, 3, "epsilon mask_index_type",
      lower_embed_norm},
     {"com.microsoft.GroupQueryAttention", 1, 1, 17, 3,
-     "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax "
-     "softcap",
+     "causal do_rotary k_quant_type=NONE kv_num_heads local_window_size num_heads qk_output=0 "
+     "rotary_interleaved scale sliding_window_cache=0 smooth_softmax softcap v_quant_type=NONE "
+     /* These concern only the inputs that are refused. */
+     "k_norm_epsilon kv_cache_bit_width q_norm_epsilon qk_norm_epsilon",
      lower_group_query_attention},
     {"com.microsoft.MultiHeadAttention", 1, 1, 10, 4,
      "mask_filter_value num_heads scale unidirectional", lower_multi_head_attention},

@@ -42,7 +42,8 @@ static void lower_node(struct walk *walk, struct frame *frame)
                         .output_count = node->output_count,
                         .inputs = slot_values(walk, node->inputs, node->input_count),
                         .outputs = LOWER_NEW(lowering, struct value *, node->output_count),
-                        .frame = frame};
+                        .frame = frame,
+                        .off_spec = off_spec_status(graph)};
     call_output(&call, 0, op->lower(&call));
     for (int i = 0; i < node->output_count; i++) {
         int id = node->outputs[i];

@@ -43,5 +43,7 @@ struct node_text {
     char text[200];
 };
 struct node_text node_text(const struct graph *graph, const struct block *block, int index);
+/* See REQUIRE_BY_SPEC(). */
+enum status off_spec_status(const struct graph *graph);
 
 #endif

@@ -38,6 +38,13 @@ const int64_t *attr_sizes(const struct call *call, const char *name, int count, 
 {
     struct ints given = attr_ints(call, name);
     if (given.count > 0) {
+        REQUIRE_BY_SPEC(call, given.count <= count, "%s has %d items, not %d", name, given.count,
+                        count);
+        /* ONNX Runtime crops by negative pads, and has no upper limit. */
+        for (int i = 0; i < given.count; i++)
+            REQUIRE_BY_SPEC(call,
+                            given.items[i] <= MAX_ELEMENTS && (given.items[i] >= 0 || least > 0),
+                            "%s cannot hold %" PRId64, name, given.items[i]);
         check_sizes(call, name, given, count, least);
         return given.items;
     }
@@ -84,16 +91,25 @@ void window_share_padding(struct window_axis *axis, enum auto_pad auto_pad, int6
     axis->after = total - axis->before;
 }
 
-static int64_t count_windows(const struct call *call, const struct window_axis *axis, int64_t size)
+/*
+ * A pool's window may be larger than the padded input. ONNX Runtime's division then rounds toward
+ * 0, so one that overhangs by less than a stride counts, and within two strides there is none.
+ */
+static int64_t count_windows(const struct call *call, const struct window *window,
+                             const struct window_axis *axis, int64_t size)
 {
-    int64_t padded = axis->before + size + axis->after;
+    int64_t padded = axis->before + size + axis->after, spare = padded - axis->span;
+    int64_t count = spare / axis->stride + 1;
     /* With ceil_mode the last window may overhang, but must start before the input ends. */
-    int64_t overhang = attr_flag(call, "ceil_mode", false) ? axis->stride - 1 : 0;
-    REQUIRE(call, padded + overhang >= axis->span,
-            "the kernel spans %" PRId64 " positions, but the padded input has only %" PRId64,
-            axis->span, padded);
-    int64_t last = (padded + overhang - axis->span) / axis->stride;
-    return overhang && last > 0 && last * axis->stride >= axis->before + size ? last : last + 1;
+    if (attr_flag(call, "ceil_mode", false)) {
+        count += spare % axis->stride > 0;
+        count -= (count - 1) * axis->stride >= axis->before + size;
+    }
+    if (count < 0 || (spare < 0 && !window->may_overhang))
+        lower_fail(call->lowering, count > 0 ? call->off_spec : STATUS_INVALID_ARGUMENT,
+                   "the kernel spans %" PRId64 " positions, but the padded input has only %" PRId64,
+                   axis->span, padded);
+    return count;
 }
 
 void window_place(const struct call *call, struct window *window, const int64_t *sizes)
@@ -104,7 +120,7 @@ void window_place(const struct call *call, struct window *window, const int64_t 
             int64_t reach = (divide_up(sizes[i], axis->stride) - 1) * axis->stride + axis->span;
             window_share_padding(axis, window->auto_pad, reach - sizes[i]);
         }
-        axis->count = count_windows(call, axis, sizes[i]);
+        axis->count = count_windows(call, window, axis, sizes[i]);
         REQUIRE(call, axis->count <= MAX_ELEMENTS,
                 "the padding makes %" PRId64 " windows, and the limit is %" PRId64, axis->count,
                 MAX_ELEMENTS);

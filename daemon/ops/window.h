@@ -23,6 +23,7 @@ struct window {
     int rank; /* Spatial axes. */
     enum auto_pad auto_pad;
     int64_t groups;
+    bool may_overhang; /* Whether the kernel may be larger than the padded input. */
     struct window_axis axes[MAX_SPATIAL];
 };
 

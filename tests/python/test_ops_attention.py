@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from oracle import Weight, ints, node_model, seeded
+from oracle import Weight, ints, node_model, onnx_runtime, seeded
 
 BATCH, TOKENS, PAST, HEADS, WIDTH = 2, 5, 3, 4, 16
 HIDDEN = HEADS * WIDTH
@@ -39,6 +39,23 @@ def test_boolean_mask_that_hides_a_whole_row(oracle, causal):
     oracle.check("Attention", inputs, {"is_causal": causal}, opset=23)
 
 
+@pytest.mark.parametrize(("queries", "filled"), [(1, [4, 6]), (3, [5, 3]), (3, [2, 0])])
+def test_causal_queries_are_the_last_of_a_static_cache(oracle, queries, filled):
+    inputs = [cache(queries), cache(6), cache(6, seed=1), None, None, None, ints(*filled)]
+    oracle.check("Attention", inputs, {"is_causal": 1}, opset=24)
+
+
+@pytest.mark.parametrize(("left", "right", "causal"), [(2, -1, 1), (0, 1, 0), (-1, 2, 0)])
+def test_sliding_window(oracle, left, right, causal):
+    """The same as a mask with that band."""
+    ahead = np.arange(PAST + TOKENS) - np.arange(PAST, PAST + TOKENS)[:, None]
+    band = ((left < 0) | (ahead >= -left)) & (ahead <= (0 if causal else right))
+    new, past = [cache(TOKENS, seed=seed) for seed in range(3)], [cache(PAST), cache(PAST, seed=1)]
+    expected = onnx_runtime(*node_model("Attention", [*new, band, *past], outputs=3, opset=23))
+    attrs = {"left_window_size": left, "right_window_size": right, "is_causal": causal}
+    oracle.check("Attention", [*new, None, *past], attrs, outputs=3, opset=25, expected=expected)
+
+
 @pytest.mark.parametrize(
     "mask",
     [None, int32(5, 2), int32(5, 4, 1, 2), padding(BATCH, TOKENS), padding(BATCH, TOKENS, TOKENS)],
@@ -63,6 +80,8 @@ def test_self_attention_with_a_past(oracle):
         ([tokens(count=7), tokens(32, 7), seeded(2 * HIDDEN + 32), padding(BATCH, 7)], {}, 1),
         ([tokens(count=7), tokens(32, 7), None, int32(7, 3), seeded(1, HEADS, TOKENS, 7)], {}, 1),
         ([cache(7), cache(7, seed=1), seeded(3 * HIDDEN)], {"scale": 0.5}, 1),
+        ([tokens(count=7), tokens(count=7, seed=1)], {"unidirectional": 1}, 1),
+        ([tokens(count=2), tokens(count=2, seed=1)], {"unidirectional": 1}, 1),
         (
             [tokens(seed=1), tokens(seed=2), None, None, None, cache(PAST), cache(PAST, seed=1)],
             {"unidirectional": 1},
@@ -105,6 +124,27 @@ def test_group_query_attention(oracle, count, cached, last, attrs):
     inputs = [*new, *past, int32(*last), int32(max(last) + 1)]
     inputs += waves(WIDTH // 2) if "do_rotary" in attrs else []
     attrs = {"num_heads": HEADS, "kv_num_heads": 2, **attrs}
+    oracle.check("com.microsoft.GroupQueryAttention", inputs, attrs, outputs=3)
+
+
+@pytest.mark.parametrize(
+    ("count", "fresh", "cached", "last", "attrs"),
+    [
+        (1, 0, 6, [3, 1], {}),  # The cache is another layer's, and holds these tokens already.
+        (2, 0, 4, [3], {"do_rotary": 1}),
+        (4, 0, 4, [3, 1], {}),
+        (4, 4, 0, [3, 1], {}),  # The second prompt is padded.
+        (4, 4, 0, [3, 1], {"local_window_size": 2}),
+        (4, 4, 0, [3, 1], {"causal": 0}),
+        (1, 1, 3, [3], {"causal": 1, "qk_output": 0, "k_quant_type": "NONE"}),
+    ],
+)
+def test_the_keys_that_a_group_sees(oracle, count, fresh, cached, last, attrs):
+    batch = len(last)
+    new = [tokens(WIDTH, fresh, batch, seed) for seed in range(2)]
+    past = [cache(cached, 1, batch, seed) for seed in range(2)]
+    inputs = [tokens(HIDDEN, count, batch), *new, *past, int32(*last), int32(4), *waves(WIDTH // 2)]
+    attrs = {"num_heads": HEADS, "kv_num_heads": 1, **attrs}
     oracle.check("com.microsoft.GroupQueryAttention", inputs, attrs, outputs=3)
 
 

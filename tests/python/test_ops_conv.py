@@ -6,8 +6,6 @@ from onnx.reference import ReferenceEvaluator
 
 from oracle import Weight, floats, ints, node_model, seeded, text_model
 
-HUGE = 2**62
-
 
 def check_with_bias(oracle, op, x, w, filters, attrs):
     inputs = [seeded(*x), Weight(seeded(*w, seed=1)), Weight(seeded(filters))]
@@ -136,6 +134,8 @@ WINDOWS = [
     ((1, 2, 8, 7), {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}),
     ((1, 2, 6, 5), {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1] * 4}),
     ((1, 2, 2, 2), {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}),
+    ((1, 2, 2, 8), {"kernel_shape": [3, 2], "strides": [3, 2]}),
+    ((1, 2, 2, 8), {"kernel_shape": [3, 2]}),
     ((1, 2, 8, 7), {"kernel_shape": [2, 3], "strides": [1, 2], "auto_pad": "SAME_LOWER"}),
     ((2, 2, 5, 6, 7), {"kernel_shape": [2, 3, 2], "dilations": [2, 1, 3], "pads": [1] * 6}),
 ]
@@ -154,6 +154,12 @@ def test_max_pool_with_ties(oracle, x, attrs, order):
 )
 def test_summing_pool(oracle, op, more, x, attrs):
     oracle.check(op, [seeded(*x)], attrs | more)
+
+
+@pytest.mark.parametrize("padding_counts", [0, 1])
+def test_window_larger_than_the_input_before_opset_19(oracle, padding_counts):
+    attrs = {"kernel_shape": [3, 2], "strides": [3, 2], "count_include_pad": padding_counts}
+    oracle.check("AveragePool", [seeded(1, 2, 2, 8)], attrs, opset=12)
 
 
 def test_max_pool_pads_integers_with_their_lowest(oracle):
@@ -182,11 +188,11 @@ def test_max_unpool_counts_indices_in_the_given_shape(oracle):
         ("Conv", [(1, 2, 5), (4, 2)], {}, "rank"),
         ("Conv", [(1, 2, 5), (4, 2, 3)], {"kernel_shape": [2]}, "kernel_shape"),
         ("Conv", [(1, 2, 5), (4, 2, 3)], {"strides": [0]}, "strides"),
-        ("Conv", [(1, 2, 5), (4, 2, 3)], {"dilations": [HUGE]}, "dilations"),
         ("Conv", [(1, 2, 5), (4, 2, 3)], {"pads": [1]}, "pads has 1"),
         ("ConvTranspose", [(1, 2, 5), (2, 2, 3)], {"pads": [9, 9]}, "output's shape"),
         ("ConvTranspose", [(1, 2, 5), (2, 2, 3)], {"strides": [2**30]}, "output's shape"),
         ("MaxPool", [(1, 2, 5)], {"kernel_shape": [2, 2]}, "2 items, not 1"),
+        ("MaxPool", [(1, 2, 2)], {"kernel_shape": [4]}, "spans 4 .*only 2"),
         ("AveragePool", [(2, 5)], {"kernel_shape": [2]}, "spatial"),
     ],
 )

@@ -96,7 +96,6 @@ def test_det(oracle, x):
         ("Einsum", [(2, 3)], {"equation": "ij->ii"}, "twice"),
         ("Einsum", [(2, 3)], {"equation": "ij,jk"}, "should end"),
         ("Einsum", [(2,), (2,)], {"equation": "i->i"}, "2 inputs"),
-        ("Einsum", [(2,)], {"equation": "abcdefghij"}, "more than 8"),
     ],
 )
 def test_bad_input(oracle, op, shapes, attrs, match):

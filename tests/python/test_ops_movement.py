@@ -42,6 +42,8 @@ def op_name(value):
         ("Slice", [X, ints(HUGE, 1), ints(-HUGE - 1, HUGE), ints(2, 0), ints(-2, HUGE)], {}),
         ("Slice", [X, ints(-HUGE), ints(-HUGE), ints(1), ints(-1)], {}),
         ("Slice", [X, ints(3), ints(1)], {}),
+        ("Slice", [X, ints(2, -1), ints(HUGE, 2**31 - 1), ints(1, 2), ints(-1, -2)], {}),
+        ("Slice", [X, ints(2), ints(HUGE - 1), ints(1), ints(-1)], {}),
         ("Slice", [EMPTY, ints(-1), ints(-HUGE), ints(1), ints(-1)], {}),
         ("Tile", [seeded(2, 1, 2, 1, 2, 1, 2, 3), ints(2, 3, 1, 1, 2, 1, 1, 2)], {}),
         ("Tile", [X, ints(2, 0, 1)], {}),

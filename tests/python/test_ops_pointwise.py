@@ -137,8 +137,6 @@ def test_gelu_with_bias(oracle, op):
         ("Sum", [seeded(2), None, seeded(2)], {}, "input 1"),
         ("Clip", [seeded(2), seeded(2)], {}, "min must have one element"),
         ("Cast", [seeded(2)], {}, "to"),
-        ("BitShift", [ints(1), ints(1)], {"direction": "UP"}, "UP"),
-        ("Celu", [seeded(2)], {"alpha": 0.0}, "alpha"),
     ],
 )
 def test_bad_arguments(oracle, op, inputs, attrs, match):

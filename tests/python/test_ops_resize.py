@@ -39,6 +39,16 @@ def test_resize(oracle, transform, method):
         oracle.check("Resize", [IMAGE, None, *target], attrs)
 
 
+@pytest.mark.parametrize("transform", ["half_pixel", "asymmetric"])
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_ties_survive_a_rounded_scale(oracle, transform, rounding):
+    attrs = {"coordinate_transformation_mode": transform, "nearest_mode": rounding}
+    for size in (2, 7, 14, 20):
+        for wanted in range(1, 35):
+            x = np.arange(size, dtype=np.float32)
+            oracle.check("Resize", [x, None, None, Weight(ints(wanted))], attrs)
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("policy", ["stretch", "not_larger", "not_smaller"])
 def test_antialias(oracle, mode, policy):

@@ -88,7 +88,6 @@ def test_suppression_of_a_chain(oracle):
     [
         ("TopK", [seeded(3), ints(4)], "from 0 to 3, not 4"),
         ("TopK", [seeded(3), ints(-1)], "from 0 to 3, not -1"),
-        ("Compress", [seeded(3), seeded(3, 1, dtype=bool)], "must be a vector"),
         ("NonMaxSuppression", [seeded(1, 5, 4), seeded(1, 2, 6)], "expected boxes"),
         ("NonMaxSuppression", [seeded(1, 5, 4), seeded(1, 2, 5), ints(1), floats(2)], "0 to 1"),
     ],
