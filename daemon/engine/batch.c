@@ -28,6 +28,7 @@ struct batch *batch_begin(struct engine *engine, struct task *const *tasks, size
     batch->engine = engine;
     batch->cached = tasks[0]->prepared;
     batch->cached->references++;
+    batch->cached->batches++;
     batch->plan = batch->cached->plan;
     batch->dispatch = batch->plan->dispatches;
     batch->profile_start = tasks[0]->profile_count;
@@ -178,16 +179,45 @@ static bool run_slice(struct batch *batch, struct error *error)
     return gpu_check(gpu, error);
 }
 
+static bool is_lean(const struct batch *batch)
+{
+    return batch->count == 1 && batch->tasks[0]->lean;
+}
+
+/* Whether a kept output, or a tensor that is carried past a pause, gets a buffer of its own. */
+static bool is_kept(const struct batch *batch, int index)
+{
+    if (!batch->plan->checkpoint)
+        return batch->tasks[0]->wanted[index].keep;
+    int region = batch->plan->carried[index].region;
+    return region != NO_REGION && batch_locate(batch, region).buffer == batch->scratch.name;
+}
+
+/* Once a batch has begun to deliver them, it is too late to wait. */
+static bool make_room_for_kept(const struct batch *batch, struct error *error)
+{
+    const struct plan *plan = batch->plan;
+    const struct export *exports = plan->checkpoint ? plan->carried : plan->results;
+    int count = plan->checkpoint ? plan->carried_count : batch->tasks[0]->output_count;
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += is_kept(batch, i) ? resident_size(batch->engine, &exports[i].tensor) : 0;
+    return memory_make_room(batch->engine, bytes * batch->count, error);
+}
+
 static bool start_run(struct batch *batch, struct error *error)
 {
     size_t bytes = batch->plan->request_bytes * batch->count;
+    if (bytes > 0) {
+        if (!batch->scratch.name &&
+            !scratch_take(batch->engine, bytes, is_lean(batch), &batch->scratch, error))
+            return false;
+        batch_wrap(batch);
+        if (!make_room_for_kept(batch, error) || !batch_upload(batch, error))
+            return false;
+    }
     batch->uploaded = true;
-    if (bytes == 0)
-        return true;
-    if (!batch->scratch.name && !scratch_take(batch->engine, bytes, &batch->scratch, error))
-        return false;
-    batch_wrap(batch);
-    return batch_upload(batch, error);
+    return true;
 }
 
 static bool try_step(struct batch *batch, struct error *error)
@@ -198,8 +228,10 @@ static bool try_step(struct batch *batch, struct error *error)
         return gpu_use_program(batch->engine->gpu, batch->dispatch, error);
     if ((!batch->uploaded && !start_run(batch, error)) || !run_slice(batch, error))
         return false;
-    batch->over = !batch->dispatch;
-    return !batch->over || batch_download(batch, error);
+    if (batch->dispatch)
+        return true;
+    batch->over = make_room_for_kept(batch, error);
+    return batch->over && batch_download(batch, error);
 }
 
 static void abandon(struct batch *batch, const struct error *error)
@@ -225,14 +257,64 @@ static bool restart(struct batch *batch, const struct error *error)
     return true;
 }
 
+static void fall_short(struct batch *batch, const struct error *error)
+{
+    batch->shortfall = batch->engine->shortfall;
+    batch->shortage = *error;
+    if (!is_lean(batch))
+        batch_put_off(batch);
+}
+
 bool batch_step(struct batch *batch)
 {
     struct error error;
-    if (!try_step(batch, &error) && !restart(batch, &error)) {
+    batch->shortfall = batch->engine->shortfall = 0;
+    if (try_step(batch, &error))
+        return !batch->over;
+    if (batch->engine->shortfall > 0 && !batch->over) {
+        fall_short(batch, &error);
+    } else if (!restart(batch, &error)) {
         batch_wipe(batch);
         abandon(batch, &error);
     }
     return !batch->over;
+}
+
+enum batch_state batch_state(const struct batch *batch)
+{
+    if (batch->put_off)
+        return BATCH_PUT_OFF;
+    return batch->over ? BATCH_OVER : BATCH_UNDER_WAY;
+}
+
+size_t batch_shortfall(const struct batch *batch)
+{
+    return batch->over ? 0 : batch->shortfall;
+}
+
+size_t batch_held_bytes(const struct batch *batch)
+{
+    const struct cached_plan *cached = batch->cached;
+    size_t bytes = batch->scratch.bytes + cached->weight_bytes + cached->making.buffer.bytes;
+    for (int i = 0; i < cached->borrowed_count; i++)
+        bytes += batch->plan->regions[cached->borrowed[i]].bytes;
+    return bytes;
+}
+
+void batch_put_off(struct batch *batch)
+{
+    batch_wipe(batch);
+    gpu_barrier();
+    batch->tasks[0]->profile_count = batch->profile_start;
+    for (size_t i = 0; i < batch->count; i++)
+        batch->tasks[i]->lean = true;
+    batch->over = batch->put_off = true;
+}
+
+void batch_give_up(struct batch *batch)
+{
+    batch_wipe(batch);
+    abandon(batch, &batch->shortage);
 }
 
 bool batch_compiles_next(const struct batch *batch)
@@ -250,6 +332,7 @@ void batch_end(struct batch *batch)
     batch_unwrap(batch);
     tally_destroy(&batch->tally);
     spare_give(batch->engine, &batch->scratch);
+    batch->cached->batches--;
     cache_release(batch->engine, batch->cached);
     free(batch);
 }

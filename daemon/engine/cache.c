@@ -71,9 +71,9 @@ static struct cached_plan *wrap(struct plan *plan, struct hash key)
         return NULL;
     }
     size_t regions = (size_t)plan->region_count + 1;
-    *cached =
-        (struct cached_plan){key, 1, plan, .weights = calloc(regions, sizeof(struct weight *)),
-                             .borrowed = calloc(regions, sizeof(int))};
+    *cached = (struct cached_plan){key, 1, .plan = plan,
+                                   .weights = calloc(regions, sizeof(struct weight *)),
+                                   .borrowed = calloc(regions, sizeof(int))};
     if (!cached->weights || !cached->borrowed) {
         destroy(cached);
         return NULL;
@@ -148,6 +148,21 @@ struct cached_plan *cache_get(struct engine *engine, struct task *task,
     return cached;
 }
 
+/* Tasks that wait hold their plans, and must not thereby keep others waiting. */
+static bool strip_waiting(struct engine *engine)
+{
+    for (struct cached_plan *cached = engine->plans; cached; cached = cached->hh.next) {
+        if (cached->batches > 0)
+            continue;
+        size_t before = engine->stats.device_bytes;
+        weights_release(engine, cached);
+        cached->next_weight = cached->borrowed_count = 0;
+        if (engine->stats.device_bytes < before)
+            return true;
+    }
+    return false;
+}
+
 bool cache_evict(struct engine *engine)
 {
     for (struct plan_group *group = engine->groups; group; group = group->next) {
@@ -158,7 +173,7 @@ bool cache_evict(struct engine *engine)
             }
         }
     }
-    return false;
+    return strip_waiting(engine);
 }
 
 void cache_clear(struct engine *engine)

@@ -150,7 +150,7 @@ size_t engine_prepare(struct engine *engine, struct task *task)
         return 0;
     }
     const struct plan *plan = task->prepared->plan;
-    if (task->profiled || (task->paused_by && carries_much(plan)))
+    if (task->profiled || task->lean || (task->paused_by && carries_much(plan)))
         return 1;
     /* Half, so that an urgent batch can start while this one is under way. */
     size_t room = MIN(memory_free_for_scratch(engine), MAX_BUFFER_BYTES) / 2;

@@ -92,6 +92,11 @@ void task_destroy(struct task *task);
 /* Fails a task that is in no batch, and frees what it holds on the device. */
 void task_fail(struct task *task, const struct error *error);
 
+/* The device memory that a task has carried from its last batch. */
+size_t task_held_bytes(const struct task *task);
+/* Takes a ready task that is in no batch back to its start, which frees that memory. */
+void task_rewind(struct task *task);
+
 /* These five are for whichever thread holds the task. */
 enum task_state task_state(const struct task *task);
 /* Ready tasks with equal keys can share a batch. The key changes when a batch ends. */
@@ -117,6 +122,25 @@ struct batch *batch_begin(struct engine *engine, struct task *const *tasks, size
  * over: each task is then done, failed, or ready under a new key.
  */
 bool batch_step(struct batch *batch);
+
+enum batch_state {
+    BATCH_UNDER_WAY,
+    BATCH_OVER,
+    BATCH_PUT_OFF, /* Over too, but its tasks are as they were before it. */
+};
+
+enum batch_state batch_state(const struct batch *batch);
+/*
+ * The device memory that the last step lacked, or 0. It may be taken again once others have let go
+ * of that much. Only a batch of one that takes the least it can is left so: any other puts itself
+ * off, and its tasks then run that way.
+ */
+size_t batch_shortfall(const struct batch *batch);
+/* At most what would become free if the batch ended. */
+size_t batch_held_bytes(const struct batch *batch);
+void batch_put_off(struct batch *batch);
+/* Fails a batch for its shortfall. */
+void batch_give_up(struct batch *batch);
 /* Whether the next step compiles a program, and so says nothing of the plan's running time. */
 bool batch_compiles_next(const struct batch *batch);
 /* Frees a batch. If it was not over, its tasks fail with `cancelled`. */

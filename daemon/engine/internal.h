@@ -16,7 +16,8 @@ struct engine {
     const struct device_limits *limits;
     struct engine_stats stats;
     struct buffer spares[SPARE_BUFFERS];
-    struct bin *bin; /* Where other threads leave resident tensors. */
+    size_t shortfall; /* What was lacking when memory was last refused. */
+    struct bin *bin;  /* Where other threads leave resident tensors. */
     struct weight *weights;
     uint64_t weight_changes; /* How often a plan has taken or let go of one. */
     struct cached_plan *plans;
@@ -29,6 +30,8 @@ bool engine_confirm(struct engine *engine, struct tally *tally, struct error *er
 
 /* ---- memory.c: every buffer counts against the limit, and caches give way to it ---- */
 
+/* Drops idle weights until buffers of this size in all can be had. */
+bool memory_make_room(struct engine *engine, size_t bytes, struct error *error);
 bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error);
 void memory_give(struct engine *engine, struct buffer *buffer);
 /* buffer_map(), for which a driver may need memory too. */
@@ -39,8 +42,9 @@ bool memory_reclaim_all(struct engine *engine, const struct error *error);
 /* Fresh memory costs more than most ops, so the largest buffers that are given back are kept. */
 bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer *buffer);
 void spare_give(struct engine *engine, struct buffer *buffer);
-/* A spare or a new buffer of at least `bytes`. */
-bool scratch_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error);
+/* A spare or a new buffer of at least `bytes`, or if `lean` of just that. */
+bool scratch_take(struct engine *engine, size_t bytes, bool lean, struct buffer *buffer,
+                  struct error *error);
 /* Returns whether there were any. */
 bool spares_drop(struct engine *engine);
 size_t memory_free_for_scratch(const struct engine *engine);
@@ -55,6 +59,8 @@ struct resident {
     struct resident *next;
 };
 
+/* The bytes that resident_create() takes. */
+size_t resident_size(const struct engine *engine, const struct tensor *like);
 struct resident *resident_create(struct engine *engine, const struct tensor *like,
                                  struct error *error);
 struct bin *bin_create(void);
@@ -77,6 +83,7 @@ struct making {
 struct cached_plan {
     struct hash key;
     int references; /* The cache's, and those of tasks and batches. */
+    int batches;    /* Under way. Without any, its weights may be dropped. */
     struct plan *plan;
     size_t weight_bytes; /* That its run binds. */
 
@@ -95,7 +102,7 @@ struct cached_plan {
 struct cached_plan *cache_get(struct engine *engine, struct task *task,
                               const struct segment_start *start);
 void cache_release(struct engine *engine, struct cached_plan *cached);
-/* Drops the stalest plan that is not in use, if there is one. */
+/* Drops the stalest plan that is not in use, or else the weights of one that no batch runs. */
 bool cache_evict(struct engine *engine);
 void cache_clear(struct engine *engine);
 
@@ -137,6 +144,7 @@ struct task {
 
     struct port *ports;
     int port_count;
+    struct port *first_ports;      /* Once it has paused. */
     struct cached_plan *paused_by; /* Whose checkpoint it stands at, */
     struct tensor answer;          /* and the value that planning waits for. */
     struct cached_plan *prepared;
@@ -144,6 +152,7 @@ struct task {
     uint64_t number;       /* The request's. */
     uint64_t pauses;       /* So far. */
 
+    bool lean; /* Memory has run short, so it runs alone and in the least that it can. */
     bool profiled;
     struct profile_row *profile;
     size_t profile_count;
@@ -172,7 +181,9 @@ struct batch {
     struct buffer *wrapped; /* By region, those that lie in the request's own memory; or NULL. */
     struct tally tally;
     size_t profile_start; /* The rows that its task had before it. */
-    bool uploaded, over, restarted;
+    bool uploaded, over, restarted, put_off;
+    size_t shortfall;
+    struct error shortage; /* That goes with it. */
 
     const struct dispatch *dispatch; /* What runs next, */
     int64_t request, group;          /* and from where. */

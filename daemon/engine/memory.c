@@ -31,6 +31,21 @@ bool memory_reclaim_all(struct engine *engine, const struct error *error)
     return error->code == STATUS_OVERLOADED;
 }
 
+bool memory_make_room(struct engine *engine, size_t bytes, struct error *error)
+{
+    if (bytes > memory_free_for_scratch(engine))
+        bin_empty(engine);
+    for (size_t free_bytes; (free_bytes = memory_free_for_scratch(engine)) < bytes;) {
+        if (cache_evict(engine))
+            continue;
+        engine->shortfall = bytes - free_bytes;
+        return error_set(error, STATUS_OVERLOADED,
+                         "%zu KiB of device memory are needed, and %zu KiB are free", bytes / KIB,
+                         free_bytes / KIB);
+    }
+    return true;
+}
+
 bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error)
 {
     size_t limit = MIN(engine->stats.device_limit, MAX_BUFFER_BYTES);
@@ -38,15 +53,17 @@ bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, str
         return error_set(error, STATUS_TOO_LARGE,
                          "a buffer of %zu MiB is past the limit of %zu MiB of device memory",
                          bytes / MIB, limit / MIB);
-    while (bytes > unused(engine))
-        if (!spares_drop(engine) && !cache_evict(engine))
-            return error_set(error, STATUS_OVERLOADED,
-                             "%zu KiB of device memory are needed, and %zu KiB are free",
-                             bytes / KIB, unused(engine) / KIB);
+    if (!memory_make_room(engine, bytes, error))
+        return false;
+    if (bytes > unused(engine))
+        spares_drop(engine);
     struct error refusal; /* `error` may be a task's, which fails if it is ever set. */
-    for (int tries = 1; !buffer_create(engine->gpu, bytes, buffer, &refusal); tries++)
-        if (!worth_retrying(engine, &refusal, tries))
-            return error_set(error, refusal.code, "%s", refusal.message);
+    for (int tries = 1; !buffer_create(engine->gpu, bytes, buffer, &refusal); tries++) {
+        if (worth_retrying(engine, &refusal, tries))
+            continue;
+        engine->shortfall = refusal.code == STATUS_OVERLOADED; /* A driver does not say how much. */
+        return error_set(error, refusal.code, "%s", refusal.message);
+    }
     engine->stats.device_bytes += bytes;
     return true;
 }
@@ -85,13 +102,14 @@ bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer 
     return true;
 }
 
-bool scratch_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error)
+bool scratch_take(struct engine *engine, size_t bytes, bool lean, struct buffer *buffer,
+                  struct error *error)
 {
-    if (spare_take(engine, bytes, SIZE_MAX, buffer))
+    if (spare_take(engine, bytes, lean ? bytes : SIZE_MAX, buffer))
         return true;
     /* Those that are there are all too small, and the new one can serve in their place. */
     spares_drop(engine);
-    size_t roomy = MIN(bytes + bytes / 8, MAX_BUFFER_BYTES);
+    size_t roomy = lean ? bytes : MIN(bytes + bytes / 8, MAX_BUFFER_BYTES);
     return memory_take(engine, roomy <= unused(engine) / 2 ? MAX(roomy, bytes) : bytes, buffer,
                        error);
 }

@@ -50,6 +50,13 @@ void bin_close(struct engine *engine)
     leave_bin(engine->bin, NULL);
 }
 
+/* As large as a region of its size, so that it can be bound in place of one. */
+size_t resident_size(const struct engine *engine, const struct tensor *like)
+{
+    return (size_t)round_up(MAX(shape_count(&like->shape), 1) * (int64_t)sizeof(uint32_t),
+                            (int64_t)engine->limits->alignment);
+}
+
 struct resident *resident_create(struct engine *engine, const struct tensor *like,
                                  struct error *error)
 {
@@ -58,9 +65,7 @@ struct resident *resident_create(struct engine *engine, const struct tensor *lik
         error_no_memory(error);
         return NULL;
     }
-    /* As large as a region of its size, so that it can be bound in place of one. */
-    size_t bytes = (size_t)round_up(MAX(shape_count(&like->shape), 1) * (int64_t)sizeof(uint32_t),
-                                    (int64_t)engine->limits->alignment);
+    size_t bytes = resident_size(engine, like);
     if (!spare_take(engine, bytes, bytes, &resident->buffer) &&
         !memory_take(engine, bytes, &resident->buffer, error)) {
         free(resident);

@@ -71,6 +71,14 @@ static void leave_segment(struct task *task)
     task->paused_by = task->prepared = NULL;
 }
 
+static void leave_graph(struct task *task)
+{
+    leave_segment(task);
+    if (task->first_ports)
+        ports_free(task->first_ports, task->graph->main.input_count);
+    task->first_ports = NULL;
+}
+
 static bool is_in_room(const struct task *task, const void *data)
 {
     return (uintptr_t)data - (uintptr_t)task->room < task->room_bytes;
@@ -90,7 +98,7 @@ void task_destroy(struct task *task)
 {
     if (!task)
         return;
-    leave_segment(task);
+    leave_graph(task);
     drop_outputs(task);
     graph_release(task->graph);
     free(task->wanted);
@@ -104,20 +112,46 @@ void task_fail(struct task *task, const struct error *error)
     if (task->error.code == STATUS_OK)
         task->error = *error;
     task->state = TASK_FAILED;
-    leave_segment(task);
+    leave_graph(task);
     drop_outputs(task);
 }
 
 void task_finish(struct task *task)
 {
     task->state = TASK_DONE;
+    leave_graph(task);
+}
+
+size_t task_held_bytes(const struct task *task)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < task->port_count; i++)
+        if (task->ports[i].input < 0)
+            bytes += resident_bytes(task->ports[i].held.resident);
+    return bytes;
+}
+
+void task_rewind(struct task *task)
+{
+    if (!task->first_ports)
+        return;
     leave_segment(task);
+    task->ports = task->first_ports;
+    task->port_count = task->graph->main.input_count;
+    task->first_ports = NULL;
+    task->profile_count = task->pauses = 0;
+    task->key = first_key(task);
 }
 
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
                 struct tensor answer)
 {
     plan->references++;
+    if (!task->first_ports) {
+        task->first_ports = task->ports;
+        task->ports = NULL;
+        task->port_count = 0;
+    }
     leave_segment(task);
     task->paused_by = plan;
     task->pauses++;

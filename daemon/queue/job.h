@@ -14,6 +14,16 @@ struct job_costs {
     uint64_t plans_built, plan_hits;
 };
 
+/* A batch under way. */
+struct heat {
+    struct team team;
+    struct batch *batch;
+    size_t wanted;       /* Jobs that have not been abandoned. */
+    uint64_t arrival;    /* The earliest of its jobs'. */
+    uint64_t running_ns; /* Without planning and compiling. */
+    struct task *tasks[];
+};
+
 /* From queue_submit() until it comes back, a job and its task belong to the GPU thread. */
 struct job {
     /* The submitter sets these, and the ticket's priority, user and connection. */
@@ -33,6 +43,12 @@ struct job {
     bool abandoned, returned; /* Under the queue's lock. */
     struct job *prev, *next;
     struct job *abandoned_prev, *abandoned_next;
+
+    /* The GPU thread's. */
+    struct heat *heat; /* While its batch is under way. */
+    uint64_t arrival;  /* Its number in the crowd; 0 before its first batch. */
+    bool waits;        /* For memory. */
+    struct job *crowd_prev, *crowd_next;
 };
 
 #endif

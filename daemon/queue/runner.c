@@ -4,15 +4,6 @@
 
 #include "base/clock.h"
 
-/* A batch under way. */
-struct heat {
-    struct team team;
-    struct batch *batch;
-    size_t wanted;       /* Jobs that have not been abandoned. */
-    uint64_t running_ns; /* Without planning and compiling. */
-    struct task *tasks[];
-};
-
 static struct job *job_of(struct ticket *ticket)
 {
     return CONTAINER_OF(ticket, struct job, ticket);
@@ -23,6 +14,7 @@ static void finish(struct runner *runner, struct job *job)
     if (job->scheduled)
         scheduler_remove(&runner->scheduler, &job->ticket);
     job->scheduled = false;
+    crowd_leave(&runner->crowd, job);
     if (job->graph->is_model)
         job->weight_bytes = engine_graph_bytes(runner->engine, job->graph->hash);
     job->finished_ns = clock_ns();
@@ -67,8 +59,10 @@ static void end_heat(struct runner *runner, struct heat *heat, bool ran_to_end)
         batch_end(heat->batch);
     struct job *jobs = NULL, *job, *next;
     struct ticket *ticket;
-    TEAM_FOREACH(&heat->team, ticket)
+    TEAM_FOREACH(&heat->team, ticket) {
+        job_of(ticket)->heat = NULL;
         DL_APPEND(jobs, job_of(ticket));
+    }
     scheduler_disband(&runner->scheduler, &heat->team, ran_to_end ? heat->running_ns : 0);
     DL_FOREACH_SAFE(jobs, job, next)
         move_on(runner, job);
@@ -80,18 +74,18 @@ void runner_abandon(struct runner *runner, struct job *job)
     if (!job->scheduled)
         return;
     job->unwanted = true;
-    if (!job->ticket.team) {
+    if (!job->heat)
         move_on(runner, job);
-        return;
-    }
-    struct heat *heat = CONTAINER_OF(job->ticket.team, struct heat, team);
-    if (--heat->wanted == 0)
-        end_heat(runner, heat, false);
+    else if (--job->heat->wanted == 0)
+        end_heat(runner, job->heat, false);
 }
 
-static void charge(const struct team *team, uint64_t ns)
+static void charge(const struct runner *runner, const struct team *team, uint64_t ns)
 {
-    scheduler_charge(team, ns);
+    if (runner->lender)
+        share_charge(runner->lender, ns);
+    else
+        scheduler_charge(team, ns);
     struct ticket *ticket;
     TEAM_FOREACH(team, ticket) {
         job_of(ticket)->costs.compute_ns += ns;
@@ -116,6 +110,9 @@ static void begin_batch(struct runner *runner, struct heat *heat)
     TEAM_FOREACH(&heat->team, ticket) {
         struct job *job = job_of(ticket);
         job->costs.batch_size = MAX(job->costs.batch_size, heat->team.size);
+        job->heat = heat;
+        crowd_enter(&runner->crowd, job);
+        heat->arrival = MIN(heat->arrival, job->arrival);
         heat->tasks[heat->wanted++] = job->task;
     }
     heat->batch = batch_begin(runner->engine, heat->tasks, heat->team.size);
@@ -131,7 +128,7 @@ static void begin_heat(struct runner *runner, struct job *first)
         fail_for_memory(runner, first);
         return;
     }
-    *heat = (struct heat){0};
+    *heat = (struct heat){.arrival = UINT64_MAX};
     /* A job that has failed makes a team too, so that its planning is charged for. */
     scheduler_form(&runner->scheduler, &heat->team, &first->ticket, room);
     uint64_t planned = clock_ns();
@@ -139,21 +136,63 @@ static void begin_heat(struct runner *runner, struct job *first)
         begin_batch(runner, heat);
     uint64_t now = clock_ns();
     heat->running_ns = now - planned;
-    charge(&heat->team, now - start);
+    charge(runner, &heat->team, now - start);
     if (!heat->batch)
         end_heat(runner, heat, false);
+}
+
+/* Frees what a job holds: its batch, or else what it has carried from the last one. */
+static void set_back(struct runner *runner, struct job *job)
+{
+    crowd_wait(&runner->crowd, job);
+    if (job->heat) {
+        batch_put_off(job->heat->batch);
+        end_heat(runner, job->heat, false);
+    } else {
+        task_rewind(job->task);
+        move_on(runner, job);
+    }
+}
+
+/* Takes the step again as memory is found for it, before anyone else can have that memory. */
+static void relieve(struct runner *runner, struct heat *heat)
+{
+    struct job *job = job_of(heat->team.tickets);
+    for (size_t shortfall; (shortfall = batch_shortfall(heat->batch)) > 0;) {
+        struct job *yielder = crowd_choose_yielder(&runner->crowd, job, shortfall);
+        if (!yielder) {
+            batch_give_up(heat->batch);
+        } else if (yielder == job) {
+            crowd_wait(&runner->crowd, job);
+            batch_put_off(heat->batch);
+        } else {
+            set_back(runner, yielder);
+            batch_step(heat->batch);
+        }
+    }
 }
 
 static void step_heat(struct runner *runner, struct heat *heat)
 {
     bool compiles = batch_compiles_next(heat->batch);
     uint64_t start = clock_ns();
-    bool more = batch_step(heat->batch);
+    batch_step(heat->batch);
+    relieve(runner, heat);
     uint64_t ns = clock_ns() - start;
     heat->running_ns += compiles ? 0 : ns;
-    charge(&heat->team, ns);
-    if (!more)
-        end_heat(runner, heat, true);
+    charge(runner, &heat->team, ns);
+    if (batch_state(heat->batch) != BATCH_UNDER_WAY)
+        end_heat(runner, heat, batch_state(heat->batch) == BATCH_OVER);
+}
+
+static void step_job(struct runner *runner, struct job *job)
+{
+    if (job->heat)
+        step_heat(runner, job->heat);
+    else if (job->stalled && job->costs.batch_size == 0 && atomic_load(job->stalled))
+        finish(runner, job);
+    else
+        begin_heat(runner, job);
 }
 
 bool runner_step(struct runner *runner)
@@ -161,12 +200,9 @@ bool runner_step(struct runner *runner)
     struct ticket *ticket = scheduler_next(&runner->scheduler, clock_ns());
     if (!ticket)
         return false;
-    struct job *job = job_of(ticket);
-    if (ticket->team)
-        step_heat(runner, CONTAINER_OF(ticket->team, struct heat, team));
-    else if (job->stalled && job->costs.batch_size == 0 && atomic_load(job->stalled))
-        finish(runner, job);
-    else
-        begin_heat(runner, job);
+    struct job *job = job_of(ticket), *stand_in = crowd_stand_in(&runner->crowd, job);
+    /* A turn that is lent is spent, or it would stay this job's and nobody else would have one. */
+    runner->lender = stand_in == job ? NULL : ticket->share;
+    step_job(runner, stand_in);
     return true;
 }
