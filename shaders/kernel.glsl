@@ -1,7 +1,7 @@
 // What every kernel starts from.
 //
-// A shader is put together from: the planner's #defines, this file, scalar.glsl, math.glsl and
-// checked.glsl where needed, the planner's prelude, tile.glsl for a matmul, a .comp file, which
+// A shader is put together from: the planner's #defines, this file, scalar.glsl, such other files of
+// operations as it needs, the planner's prelude, tile.glsl for a matmul, a .comp file, which
 // supplies compute(), and main.glsl. The prelude keeps the coordinates of the primitive's loops in
 // variables, and supplies:
 //
@@ -35,6 +35,7 @@ void read_uniforms();
 #define IN_GROUP int(gl_LocalInvocationID.x % uint(GROUP_SIZE))
 
 #define EACH_LANE(type, f, a) type(f(a.x), f(a.y), f(a.z), f(a.w))
+#define EACH_LANE_AS(type, as, f, a) type(as(f(a.x)), as(f(a.y)), as(f(a.z)), as(f(a.w)))
 
 #if defined(HAS_LANES)
 #if HAS_LANES

@@ -19,7 +19,7 @@ bool can_wrap(const struct engine *engine, const struct region *region, enum dty
 {
     return engine->limits->host_memory && data &&
            (uintptr_t)data % engine->limits->alignment == 0 && region->bytes >= SMALLEST_IN_PLACE &&
-           dtype_size(dtype) == sizeof(uint32_t);
+           is_device_format(dtype);
 }
 
 static void wrap(struct batch *batch, int id, const struct tensor *tensor)

@@ -53,7 +53,7 @@ void bin_close(struct engine *engine)
 /* As large as a region of its size, so that it can be bound in place of one. */
 size_t resident_size(const struct engine *engine, const struct tensor *like)
 {
-    return (size_t)round_up(MAX(shape_count(&like->shape), 1) * (int64_t)sizeof(uint32_t),
+    return (size_t)round_up((int64_t)device_bytes(like->dtype, MAX(shape_count(&like->shape), 1)),
                             (int64_t)engine->limits->alignment);
 }
 

@@ -25,20 +25,11 @@ static uint32_t *map_region(struct batch *batch, int id, bool overwrite, struct 
                       batch->plan->regions[id].bytes * batch->count, overwrite, error);
 }
 
-static void upload_port(struct task *task, const struct region *region, uint32_t *words)
+static void upload_port(const struct task *task, const struct region *region, uint32_t *words)
 {
-    const struct port *port = &task->ports[region->port];
-    const struct tensor *tensor = &port->held.tensor;
-    struct error misfit;
-    if (port->held.resident ||
-        elements_to_words(tensor->dtype, tensor->data, region->count, words, &misfit) ||
-        !region->exact)
-        return;
-    task->error = misfit;
-    if (task->graph->is_model)
-        error_wrap(&task->error, "input \"%s\"", task->graph->inputs[port->input].name);
-    else
-        error_wrap(&task->error, "input %d", port->input);
+    const struct task_tensor *held = &task->ports[region->port].held;
+    if (!held->resident)
+        elements_to_device(held->tensor.dtype, held->tensor.data, region->count, words);
 }
 
 static bool fill_from_host(struct batch *batch, int id, struct error *error)
@@ -85,13 +76,11 @@ bool batch_upload(struct batch *batch, struct error *error)
 
 static void report_fault(const struct fault *fault, int32_t value, struct task *task)
 {
-    struct error *error = &task->error;
     if (fault->wants_plain)
         task_turn_plain(task);
-    else if (fault->after)
-        error_set(error, STATUS_INVALID_ARGUMENT, "%s%d%s", fault->before, value, fault->after);
     else
-        error_set(error, STATUS_UNSUPPORTED, "%s", fault->before);
+        error_set(&task->error, STATUS_INVALID_ARGUMENT, "%s%d%s", fault->before, value,
+                  fault->after);
 }
 
 static bool collect_faults(struct batch *batch, struct error *error)
@@ -118,7 +107,7 @@ static struct location locate_export(const struct batch *batch, const struct exp
         at = own_copy(batch, export->region, request);
     else if (export->port != NO_PORT && batch->tasks[request]->ports[export->port].held.resident)
         at.buffer = batch->tasks[request]->ports[export->port].held.resident->buffer.name;
-    at.offset += (size_t) export->offset * WORD;
+    at.offset += device_bytes(export->tensor.dtype, export->offset);
     return at;
 }
 
@@ -131,14 +120,14 @@ static bool read_export(struct batch *batch, const struct export *export, size_t
     if (!data)
         return error_no_memory(&task->error);
     if (at.buffer) {
-        const uint32_t *words =
-            memory_map(batch->engine, at, (size_t)count * WORD, false, &task->error);
+        const uint32_t *words = memory_map(
+            batch->engine, at, device_bytes(export->tensor.dtype, count), false, &task->error);
         if (!words)
             return false;
         if (words != data) /* Else it was computed in place. */
-            elements_from_words(export->tensor.dtype, words, count, data);
+            elements_from_device(export->tensor.dtype, words, count, data);
         buffer_unmap();
-    } else if (export->port != NO_PORT) { /* Straight from the request, so int64 stays exact. */
+    } else if (export->port != NO_PORT) { /* Straight from the request. */
         const struct tensor *input = &task->ports[export->port].held.tensor;
         for (int64_t i = 0; i < count; i++)
             element_write(export->tensor.dtype, data, i,
@@ -158,12 +147,13 @@ static bool upload_export(struct batch *batch, const struct export *export, size
     const char *data =
         (const char *)input->data + (size_t) export->offset * dtype_size(input->dtype);
     int64_t count = shape_count(&export->tensor.shape);
-    uint32_t *words = memory_map(batch->engine, to, (size_t)count * WORD, true, &task->error);
+    uint32_t *words =
+        memory_map(batch->engine, to, device_bytes(input->dtype, count), true, &task->error);
     if (!words)
         return false;
-    bool fits = elements_to_words(input->dtype, data, count, words, &task->error);
+    elements_to_device(input->dtype, data, count, words);
     buffer_unmap();
-    return fits;
+    return true;
 }
 
 static bool keep_export(struct batch *batch, const struct export *export, size_t request,
@@ -175,7 +165,7 @@ static bool keep_export(struct batch *batch, const struct export *export, size_t
         return false;
     *kept = (struct task_tensor){resident->tensor, resident};
     struct location to = {resident->buffer.name}, from = locate_export(batch, export, request);
-    size_t bytes = (size_t)shape_count(&export->tensor.shape) * WORD;
+    size_t bytes = device_bytes(export->tensor.dtype, shape_count(&export->tensor.shape));
     if (bytes == 0)
         return true;
     if (!from.buffer)

@@ -92,16 +92,16 @@ static bool upload_some(struct engine *engine, const struct region *region, stru
                         struct error *error)
 {
     int64_t count = MIN(region->count - making->done, UPLOAD_STEP);
-    struct location at = {making->buffer.name, (size_t)making->done * sizeof(uint32_t)};
-    uint32_t *words = memory_map(engine, at, (size_t)count * sizeof(uint32_t), true, error);
+    struct location at = {making->buffer.name, device_bytes(region->dtype, making->done)};
+    uint32_t *words = memory_map(engine, at, device_bytes(region->dtype, count), true, error);
     if (!words)
         return false;
     const char *data =
         (const char *)region->data + (size_t)making->done * dtype_size(region->dtype);
-    bool fits = elements_to_words(region->dtype, data, count, words, error);
+    elements_to_device(region->dtype, data, count, words);
     buffer_unmap();
     making->done += count;
-    return fits || !region->exact || error_wrap(error, "a constant");
+    return true;
 }
 
 /* Returns how many groups it ran. */

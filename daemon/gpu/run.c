@@ -8,7 +8,10 @@ enum { /* The locations in shaders/kernel.glsl. */
 
 static void bind(int slot, enum access access, struct location at, size_t bytes)
 {
-    if (access != ACCESS_FETCH_WORDS && access != ACCESS_FETCH_QUADS) {
+    static const GLenum texels[] = {[ACCESS_FETCH_WORDS] = GL_R32UI,
+                                    [ACCESS_FETCH_PAIRS] = GL_RG32UI,
+                                    [ACCESS_FETCH_QUADS] = GL_RGBA32UI};
+    if (!is_fetch(access)) {
         glBindBufferRange(GL_SHADER_STORAGE_BUFFER, (GLuint)slot, at.buffer, (GLintptr)at.offset,
                           (GLsizeiptr)bytes);
         return;
@@ -16,8 +19,8 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
     if ((uint8_t)(bytes / STRETCH) == 0 && !at.wrapped)
         bytes += STRETCH;
     glActiveTexture(GL_TEXTURE0 + (GLenum)slot);
-    glTexBufferRange(GL_TEXTURE_BUFFER, access == ACCESS_FETCH_QUADS ? GL_RGBA32UI : GL_R32UI,
-                     at.buffer, (GLintptr)at.offset, (GLsizeiptr)bytes);
+    glTexBufferRange(GL_TEXTURE_BUFFER, texels[access], at.buffer, (GLintptr)at.offset,
+                     (GLsizeiptr)bytes);
 }
 
 /* With these, a fast thread can take more than its share of the items. The last find none left. */

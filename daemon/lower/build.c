@@ -57,8 +57,8 @@ struct value *value_new(struct lowering *lowering, enum dtype dtype, struct shap
     struct value *value = laid_out(lowering, dtype, shape, layout);
     int64_t count = v_count(value);
     on_host |= count == 0;
-    /* The host, like the device, computes every kind of float in float32. */
-    enum dtype held = dtype_is_float(dtype) ? DTYPE_FLOAT32 : dtype;
+    /* The host, like the device, computes float16 in float32. */
+    enum dtype held = dtype_is_float(dtype) ? real_dtype(dtype) : dtype;
     struct storage *storage =
         lower_storage(lowering, on_host ? SOURCE_HOST : SOURCE_COMPUTED, held, count);
     if (on_host)
@@ -72,6 +72,11 @@ bool value_is_tiny(const struct value *x, struct shape shape)
     if (!shape_check(&shape, x->lowering->error))
         lower_escape(x->lowering);
     return v_known(x) && shape_count(&shape) <= MAX_HOST_ELEMENTS;
+}
+
+bool value_is_widened(const struct value *x)
+{
+    return device_size(x->dtype) != device_size(x->view.storage->dtype);
 }
 
 struct prim *prim_begin(enum prim_kind kind, const struct value *out)
@@ -88,29 +93,11 @@ struct prim *prim_begin(enum prim_kind kind, const struct value *out)
     return prim;
 }
 
-static int overflow_fault(struct lowering *lowering, enum dtype dtype)
-{
-    return lower_fault(lowering,
-                       dtype == DTYPE_INT64 ? "an int64 result does not fit the device's 32 bits"
-                                            : "a uint64 result does not fit the device's 32 bits",
-                       NULL);
-}
-
-/* Only a cast to a 64-bit dtype that the device cannot do for free has to be made at all. */
-static bool can_fail(const struct prim *prim, enum scalar_op op, enum dtype dtype)
-{
-    if (!dtype_is_wide(dtype) || prim->out.storage->source == SOURCE_HOST)
-        return false;
-    return op == OP_CAST || scalar_op_info(op)->overflows;
-}
-
 void prim_set_fold(struct lowering *lowering, struct prim *prim, enum scalar_op op,
                    enum dtype dtype)
 {
     prim->fold = op;
     prim->fold_dtype = dtype;
-    if (can_fail(prim, op, dtype))
-        prim->fold_fault = overflow_fault(lowering, dtype);
     prim->roots[ROOT_RESULT] = prim_apply(lowering, prim, OP_FOLDED, dtype, NULL);
 }
 
@@ -123,16 +110,21 @@ int prim_apply(struct lowering *lowering, struct prim *prim, enum scalar_op op, 
     *expr = (struct expr){.op = op, .dtype = dtype, .node = prim->node};
     for (int i = 0; i < 3; i++)
         expr->args[i] = args && i < scalar_op_info(op)->arity ? args[i] : NO_EXPR;
-    if (can_fail(prim, op, dtype))
-        expr->fault = overflow_fault(lowering, dtype);
     return prim->expr_count++;
+}
+
+int prim_read(struct prim *prim, const struct value *x, struct view view, const int *position)
+{
+    bool widened = value_is_widened(x);
+    int read = prim_apply(x->lowering, prim, position ? OP_LOOKUP : OP_LOAD,
+                          widened ? view.storage->dtype : x->dtype, position);
+    prim->exprs[read].view = view;
+    return widened ? prim_apply(x->lowering, prim, OP_CAST, x->dtype, &read) : read;
 }
 
 int prim_load(struct prim *prim, const struct value *x)
 {
-    int load = prim_apply(x->lowering, prim, OP_LOAD, x->dtype, NULL);
-    prim->exprs[load].view = x->view;
-    return load;
+    return prim_read(prim, x, x->view, NULL);
 }
 
 /* How far apart the writes along a dimension are. A scatter's own axis has no stride. */
@@ -149,7 +141,7 @@ static bool goes_before(const struct prim *prim, int a, int b)
         return write_distance(prim, a) > write_distance(prim, b);
     if (prim->kind != PRIM_REDUCE)
         return false;
-    const int64_t *strides = prim->exprs[prim->roots[ROOT_TERM]].view.strides;
+    const int64_t *strides = prim->exprs[0].view.strides; /* The term's load. */
     return llabs(strides[a]) > llabs(strides[b]);
 }
 
@@ -176,10 +168,6 @@ void prim_finish(struct lowering *lowering, struct prim *prim)
         prim_run_on_host(lowering, prim);
         return;
     }
-    if (prim->exprs[prim->roots[ROOT_RESULT]].op != OP_INDEX)
-        for (int i = 0; i < prim->expr_count; i++)
-            if (expr_reads(&prim->exprs[i]))
-                prim->exprs[i].view.storage->exact = true;
     *(lowering->last_prim ? &lowering->last_prim->next : &lowering->first_prim) = prim;
     lowering->last_prim = prim;
     lowering->prim_count++;

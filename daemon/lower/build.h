@@ -28,10 +28,12 @@ struct value *value_of(struct lowering *lowering, struct storage *storage, enum 
 struct value *value_new(struct lowering *lowering, enum dtype dtype, struct shape shape,
                         struct layout layout, bool on_host);
 struct value *value_scalar(struct lowering *lowering, enum dtype dtype, union scalar scalar);
-/* The identity of a fold of x, as far as the device can hold it. */
+/* The identity of a fold of x. */
 struct value *value_identity(enum scalar_op op, const struct value *x);
 /* Whether the host should compute a result of `shape` from x. */
 bool value_is_tiny(const struct value *x, struct shape shape);
+/* Whether x has 64 bits only by a cast that is made as it is read. Nothing may write through it. */
+bool value_is_widened(const struct value *x);
 /* Copies x into a view of the same shape. */
 void value_assign(struct value *target, struct value *x);
 /* v_frame() with a layout for the result, if there is any border. */
@@ -44,7 +46,8 @@ struct value *value_within_reach(struct value *x, unsigned axes);
 struct prim *prim_begin(enum prim_kind kind, const struct value *out);
 void prim_set_fold(struct lowering *lowering, struct prim *prim, enum scalar_op op,
                    enum dtype dtype);
-/* These two add an expression, and return its number. */
+/* These three add an expression, and return its number. The first is a lookup with a `position`. */
+int prim_read(struct prim *prim, const struct value *x, struct view view, const int *position);
 int prim_load(struct prim *prim, const struct value *x);
 int prim_apply(struct lowering *lowering, struct prim *prim, enum scalar_op op, enum dtype dtype,
                const int *args);

@@ -9,9 +9,8 @@ static void check_shapes(const struct value *x, const struct value *weights, int
     v_expect(x, NUMBERS, "the elements");
     int rank = x->shape.rank;
     if (rank < 3 || rank > 2 + MAX_SPATIAL || weights->shape.rank != rank ||
-        x->dtype != weights->dtype || dtype_is_wide(x->dtype) || groups < 1 ||
-        groups > MAX_ELEMENTS || weights->shape.dims[0] % groups != 0 ||
-        weights->shape.dims[1] * groups != x->shape.dims[1])
+        x->dtype != weights->dtype || groups < 1 || groups > MAX_ELEMENTS ||
+        weights->shape.dims[0] % groups != 0 || weights->shape.dims[1] * groups != x->shape.dims[1])
         lower_fail(x->lowering, STATUS_INVALID_ARGUMENT,
                    "%s %s cannot be convolved with weights %s %s in %" PRId64 " groups",
                    dtype_name(x->dtype), shape_text(&x->shape).text, dtype_name(weights->dtype),
@@ -124,6 +123,21 @@ static struct value *convolve_dense(struct value *x, struct value *weights,
     return v_move_axis(v_reshape(result, shape), group, 1);
 }
 
+/* The matmul kernel has no 64-bit sums, so the windows are written out for v_matmul(). */
+static struct value *convolve_wide(struct value *x, struct value *weights,
+                                   const struct convolution *how, struct shape shape)
+{
+    int rank = x->shape.rank, spatial = rank - 2;
+    x = v_move_axis(padded(v_move_axis(x, 1, rank - 1), how, spatial, 0), rank - 1, 1);
+    for (int i = 0; i < spatial; i++)
+        x = v_windows(x, 2 + i, weights->shape.dims[2 + i], how->strides[i], how->dilations[i]);
+    for (int i = 0; i < spatial; i++)
+        x = v_move_axis(x, rank + i, 2 + i);
+    int64_t depth = v_extent(weights, 1, rank), filters = shape.dims[1] / how->groups;
+    x = v_reshape(x, SHAPE(shape.dims[0], how->groups, depth, v_extent(x, rank, rank + spatial)));
+    return v_reshape(v_matmul(v_reshape(weights, SHAPE(how->groups, filters, depth)), x), shape);
+}
+
 /* Half of each group's input channels, from `start`. */
 static struct value *convolve_channels(struct value *x, struct value *weights,
                                        const struct convolution *how, int64_t start, int64_t count)
@@ -158,6 +172,8 @@ struct value *v_convolve(struct value *x, struct value *weights, const struct co
     int64_t channels = weights->shape.dims[1], taps = v_extent(weights, 2, weights->shape.rank);
     if (channels == 1 && (how->groups > 1 || 4 * taps > MAX_DEPTH))
         return convolve_depthwise(x, weights, how);
+    if (dtype_is_wide(x->dtype))
+        return convolve_wide(x, weights, how, zeros->shape);
     if (suits_winograd(weights, how, zeros->shape))
         return convolve_winograd(x, weights, how, zeros->shape);
     if (round_up(channels, 4) * taps <= MAX_DEPTH)

@@ -1,7 +1,5 @@
 #include "lower/element.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 /* Tensors' bytes need not be aligned, so elements pass through this. */
@@ -26,7 +24,7 @@ union scalar element_read(enum dtype dtype, const void *data, int64_t index)
     case DTYPE_FLOAT32:
         return (union scalar){.f = bytes.f32};
     case DTYPE_FLOAT64:
-        return (union scalar){.f = (float)bytes.f64};
+        return (union scalar){.f = bytes.f64};
     case DTYPE_INT8:
         return (union scalar){.i = bytes.i8};
     case DTYPE_INT16:
@@ -44,9 +42,9 @@ void element_write(enum dtype dtype, void *data, int64_t index, union scalar val
 {
     union bytes bytes;
     if (dtype == DTYPE_FLOAT16)
-        bytes.half = half_from_float(value.f);
+        bytes.half = half_from_float((float)value.f);
     else if (dtype == DTYPE_FLOAT32)
-        bytes.f32 = value.f;
+        bytes.f32 = (float)value.f;
     else if (dtype == DTYPE_FLOAT64)
         bytes.f64 = value.f;
     else
@@ -55,72 +53,50 @@ void element_write(enum dtype dtype, void *data, int64_t index, union scalar val
     memcpy((char *)data + (size_t)index * size, &bytes, size);
 }
 
-uint32_t element_to_word(enum dtype dtype, union scalar value)
+const struct format *format_of(enum dtype dtype)
 {
-    if (dtype_is_float(dtype))
-        return (uint32_t)(union bytes){.f32 = value.f}.i32;
-    if (dtype_is_signed(dtype))
-        return (uint32_t)MIN(MAX(value.i, INT32_MIN), INT32_MAX);
-    return (uint32_t)MIN((uint64_t)value.i, UINT32_MAX);
+    static const struct format formats[][3] = {
+        {{DTYPE_FLOAT32, "float", "vec4", "uint", "float_of"},
+         {DTYPE_INT32, "int", "ivec4", "uint", "int_of"},
+         {DTYPE_UINT32, "uint", "uvec4", "uint", "uint_of"}},
+        {{DTYPE_FLOAT64, "Double", "Double4", "uvec2", "Double"},
+         {DTYPE_INT64, "Long", "Long4", "uvec2", "Long"},
+         {DTYPE_UINT64, "Ulong", "Ulong4", "uvec2", "Ulong"}},
+    };
+    return &formats[dtype_is_wide(dtype)][dtype_is_float(dtype) ? 0 : 2 - dtype_is_signed(dtype)];
 }
 
-union scalar element_from_word(enum dtype dtype, uint32_t word)
+uint64_t element_to_bits(enum dtype dtype, union scalar value)
 {
-    if (dtype_is_float(dtype))
-        return (union scalar){.f = (union bytes){.i32 = (int32_t)word}.f32};
-    return (union scalar){.i = dtype_is_signed(dtype) ? (int64_t)(int32_t)word : (int64_t)word};
+    uint64_t bits = 0;
+    element_write(format_of(dtype)->dtype, &bits, 0, value);
+    return bits;
 }
 
-static bool report_misfit(enum dtype dtype, int64_t value, struct error *error)
+union scalar element_from_bits(enum dtype dtype, uint64_t bits)
 {
-    bool negative = dtype_is_signed(dtype) && value < 0;
-    return error_set(
-        error, STATUS_UNSUPPORTED, "the %s value %s%" PRIu64 " does not fit the device's 32 bits",
-        dtype_name(dtype), negative ? "-" : "", negative ? -(uint64_t)value : (uint64_t)value);
+    return element_read(format_of(dtype)->dtype, &bits, 0);
 }
 
-/* For a float64 that reads as infinite: whether it really is. */
-static bool check_infinity(const void *data, int64_t index, struct error *error)
+static void convert(enum dtype from, const void *source, enum dtype to, void *target, int64_t count)
 {
-    double value;
-    memcpy(&value, (const char *)data + (size_t)index * sizeof value, sizeof value);
-    return isinf(value) ||
-           error_set(error, STATUS_UNSUPPORTED,
-                     "the float64 value %g does not fit the device's 32 bits", value);
-}
-
-bool elements_to_words(enum dtype dtype, const void *data, int64_t count, uint32_t *words,
-                       struct error *error)
-{
-    if (dtype_size(dtype) == sizeof *words) {
-        if (count > 0)
-            memcpy(words, data, (size_t)count * sizeof *words);
-        return true;
-    }
-    if (dtype == DTYPE_UINT8) { /* Pictures. */
+    if (from == to && count > 0) {
+        memcpy(target, source, (size_t)count * dtype_size(to));
+    } else if (from == DTYPE_UINT8) { /* Pictures. */
         for (int64_t i = 0; i < count; i++)
-            words[i] = ((const uint8_t *)data)[i];
-        return true;
+            ((uint32_t *)target)[i] = ((const uint8_t *)source)[i];
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            element_write(to, target, i, element_read(from, source, i));
     }
-    bool fits = true, wide = dtype_is_wide(dtype);
-    for (int64_t i = 0; i < count; i++) {
-        union scalar value = element_read(dtype, data, i);
-        uint32_t word = element_to_word(dtype, value);
-        words[i] = word;
-        if (wide && fits && element_from_word(dtype, word).i != value.i)
-            fits = report_misfit(dtype, value.i, error);
-        if (dtype == DTYPE_FLOAT64 && fits && isinf(value.f))
-            fits = check_infinity(data, i, error);
-    }
-    return fits;
 }
 
-void elements_from_words(enum dtype dtype, const uint32_t *words, int64_t count, void *data)
+void elements_to_device(enum dtype dtype, const void *data, int64_t count, void *stored)
 {
-    if (dtype_size(dtype) == sizeof *words && count > 0) {
-        memcpy(data, words, (size_t)count * sizeof *words);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        element_write(dtype, data, i, element_from_word(dtype, words[i]));
+    convert(dtype, data, format_of(dtype)->dtype, stored, count);
+}
+
+void elements_from_device(enum dtype dtype, const void *stored, int64_t count, void *data)
+{
+    convert(format_of(dtype)->dtype, stored, dtype, data, count);
 }

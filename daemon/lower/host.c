@@ -40,6 +40,12 @@ static union scalar check(const struct point *point, const struct expr *expr,
                args[0].i, fault->after);
 }
 
+static union scalar saturate_index(union scalar x, enum dtype dtype)
+{
+    bool huge = dtype == DTYPE_UINT64 && x.i < 0;
+    return (union scalar){.i = huge ? INT32_MAX : MIN(MAX(x.i, INT32_MIN), INT32_MAX)};
+}
+
 static union scalar evaluate(const struct point *point, int number)
 {
     const struct expr *expr = &point->prim->exprs[number];
@@ -58,10 +64,9 @@ static union scalar evaluate(const struct point *point, int number)
     case OP_CAST:
         return scalar_cast(args[0], from, expr->dtype);
     case OP_BITCAST:
-        return element_from_word(expr->dtype, element_to_word(from, args[0]));
+        return element_from_bits(expr->dtype, element_to_bits(from, args[0]));
     case OP_INDEX:
-        return (union scalar){
-            .i = MIN(element_from_word(from, element_to_word(from, args[0])).i, INT32_MAX)};
+        return saturate_index(args[0], from);
     case OP_CHECK:
         return check(point, expr, args);
     default:

@@ -9,7 +9,7 @@ static int64_t common_divisor(int64_t a, int64_t b)
 /* How many of a view's `span` positions one binding is sure to hold. */
 static int64_t window_span(const struct value *x, int64_t step)
 {
-    return MAX(longest_reach(x->lowering->limits) / MAX(step, 1), 1);
+    return MAX(longest_reach(x->lowering->limits, &x->view) / MAX(step, 1), 1);
 }
 
 /* The positions from `start` on, as far as a binding reaches. */
@@ -30,9 +30,7 @@ static struct value *look_in_window(const struct value *table, struct value *ind
     struct value *result = value_new(lowering, table->dtype, table->shape, layout, tiny);
     struct prim *prim = prim_begin(PRIM_MAP, result);
     int position = prim_load(prim, v_expand(index, table->shape));
-    int root = prim_apply(lowering, prim, OP_LOOKUP, table->dtype, &position);
-    prim->exprs[root].view = window_from(table, start);
-    prim->roots[ROOT_RESULT] = root;
+    prim->roots[ROOT_RESULT] = prim_read(prim, table, window_from(table, start), &position);
     prim_finish(lowering, prim);
     return result;
 }

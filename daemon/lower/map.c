@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "lower/build.h"
-#include "lower/element.h"
 
 void v_expect(const struct value *x, enum dtype_set set, const char *what)
 {
@@ -45,7 +44,7 @@ static struct value *apply(enum scalar_op op, enum dtype dtype, struct value *co
         shape = v_broadcast_shape(lowering, shape, operands[i]->shape);
 
     struct value *expanded[3], *largest = NULL;
-    bool tiny = true;
+    bool tiny = op != OP_BITCAST || !dtype_is_float(dtype); /* The host would quieten a NaN. */
     for (int i = 0; i < count; i++) {
         expanded[i] = v_expand(operands[i], shape);
         tiny &= value_is_tiny(operands[i], shape);
@@ -76,47 +75,10 @@ struct value *v_unary(enum scalar_op op, struct value *x)
     return apply(op, result_dtype(op, x), &x, 1, 0);
 }
 
-static bool is_ordering(enum scalar_op op)
-{
-    return op >= OP_LESS && op <= OP_GREATER_EQUAL;
-}
-
-static enum scalar_op with_tie(enum scalar_op ordering, bool tie)
-{
-    if (ordering == OP_LESS || ordering == OP_LESS_EQUAL)
-        return tie ? OP_LESS_EQUAL : OP_LESS;
-    return tie ? OP_GREATER_EQUAL : OP_GREATER;
-}
-
-/*
- * A 64-bit bound that nothing on the device can reach works as well at the 32-bit limit. Returns
- * the op that gives an element at that limit the same answer as before.
- */
-static enum scalar_op saturate_bound(enum scalar_op op, struct value **operands, int side)
-{
-    struct value *bound = operands[side], *other = operands[1 - side];
-    enum dtype dtype = bound->dtype;
-    if (!dtype_is_wide(dtype) || !v_known(bound) || v_count(bound) != 1 ||
-        value_is_tiny(other, other->shape))
-        return op;
-    union scalar exact = v_element(bound, 0);
-    bool high = dtype == DTYPE_UINT64 || exact.i > 0;
-    if (op != (high ? OP_MIN : OP_MAX) && !is_ordering(op))
-        return op;
-    union scalar limit = element_from_word(dtype, element_to_word(dtype, exact));
-    operands[side] = v_reshape(value_scalar(bound->lowering, dtype, limit), bound->shape);
-    union scalar pair[] = {limit, limit};
-    pair[side] = exact;
-    return is_ordering(op) ? with_tie(op, scalar_apply(op, dtype, pair).i) : op;
-}
-
 struct value *v_binary(enum scalar_op op, struct value *a, struct value *b)
 {
     expect_one_dtype(a, b);
-    struct value *operands[] = {a, b};
-    for (int side = 0; side < 2; side++)
-        op = saturate_bound(op, operands, side);
-    return apply(op, result_dtype(op, a), operands, 2, 0);
+    return apply(op, result_dtype(op, a), (struct value *[]){a, b}, 2, 0);
 }
 
 struct value *v_with(enum scalar_op op, struct value *x, double number)
@@ -139,23 +101,29 @@ static struct value *relabel(struct value *x, enum dtype dtype)
     return result;
 }
 
-/* Whether every element of one dtype is, on the device, the same word as one of the other. */
+/* Whether every element of one dtype is also one of the other. */
 static bool widens(enum dtype from, enum dtype to)
 {
     if (dtype_is_float(from) || dtype_is_float(to))
-        return dtype_is_float(from) && dtype_is_float(to) && to != DTYPE_FLOAT16;
+        return dtype_is_float(from) && dtype_is_float(to) && dtype_size(from) <= dtype_size(to);
     if (from == DTYPE_BOOL || to == DTYPE_BOOL)
         return from == DTYPE_BOOL;
     if (dtype_is_signed(from) == dtype_is_signed(to))
         return dtype_size(from) <= dtype_size(to);
-    return dtype_is_unsigned(from) && dtype_size(from) < MIN(dtype_size(to), sizeof(uint32_t));
+    return dtype_is_unsigned(from) && dtype_size(from) < dtype_size(to);
+}
+
+/* What is stored decides, so that an index which only passes through int64 never has 64 bits. */
+static bool holds_as(const struct value *x, enum dtype dtype)
+{
+    return widens(x->view.storage->dtype, dtype);
 }
 
 struct value *v_cast(struct value *x, enum dtype dtype)
 {
     if (x->dtype == dtype)
         return x;
-    return widens(x->dtype, dtype) ? relabel(x, dtype) : apply(OP_CAST, dtype, &x, 1, 0);
+    return holds_as(x, dtype) ? relabel(x, dtype) : apply(OP_CAST, dtype, &x, 1, 0);
 }
 
 struct value *v_bitcast(struct value *x, enum dtype dtype)
@@ -166,7 +134,7 @@ struct value *v_bitcast(struct value *x, enum dtype dtype)
 struct value *v_index(struct value *x)
 {
     v_expect(x, INTEGERS, "indices");
-    if (widens(x->dtype, DTYPE_INT32))
+    if (holds_as(x, DTYPE_INT32))
         return v_cast(x, DTYPE_INT32);
     return apply(OP_INDEX, DTYPE_INT32, &x, 1, 0);
 }

@@ -122,13 +122,22 @@ static struct value *multiply_tiled(enum choice choice, struct value *a, struct 
     return result;
 }
 
-/* For what the kernel is no good at: one column, and 64-bit integers, which need checks. */
+/* For what the kernel is no good at: one column, and elements of 64 bits. */
 static struct value *multiply_by_reducing(struct value *a, struct value *b, struct shape shape)
 {
     b = v_move_axis(b, b->shape.rank - 2, b->shape.rank - 1);
     struct value *products =
         v_mul(v_unsqueeze(a, a->shape.rank - 1), v_unsqueeze(b, b->shape.rank - 2));
     return v_reshape(v_reduce(OP_ADD, products, AXIS(shape.rank)), shape);
+}
+
+/* Products are never stored only if one primitive can count and fold them. */
+static bool too_many_products(struct shape shape, int64_t depth)
+{
+    double count = (double)depth;
+    for (int i = 0; i < shape.rank; i++)
+        count *= (double)shape.dims[i];
+    return depth > LONGEST_FOLD || (depth > 4 && count > MAX_ELEMENTS);
 }
 
 static struct value *multiply_halves(struct value *a, struct value *b, int64_t depth)
@@ -155,6 +164,8 @@ struct value *multiply_as(enum choice choice, struct value *a, struct value *b)
     shape.dims[shape.rank++] = columns;
     if (v_count(a) == 0 || v_count(b) == 0)
         return v_expand(v_like(a, 0), shape);
+    if (dtype_is_wide(a->dtype) && too_many_products(shape, depth))
+        return multiply_halves(a, b, depth);
     if (dtype_is_wide(a->dtype) || (columns == 1 && shape.rank < MAX_RANK))
         return multiply_by_reducing(a, b, shape);
     return depth > MAX_DEPTH ? multiply_halves(a, b, depth) : multiply_tiled(choice, a, b, shape);

@@ -123,6 +123,14 @@ struct range view_range(const struct prim *prim, const struct view *view)
     return range;
 }
 
+int expr_cost(const struct prim *prim, const struct expr *expr)
+{
+    int cost = scalar_cost(expr->op, expr->dtype);
+    return expr->args[0] == NO_EXPR
+               ? cost
+               : MAX(cost, scalar_cost(expr->op, prim->exprs[expr->args[0]].dtype));
+}
+
 bool expr_is_uniform(const struct prim *prim, const struct expr *expr)
 {
     if (expr->op != OP_LOAD || expr->view.storage->source != SOURCE_HOST)

@@ -7,7 +7,7 @@
 
 #include "base/device.h"
 #include "graph/graph.h"
-#include "lower/scalar.h"
+#include "lower/element.h"
 
 enum {
     MAX_DIMS = 12, /* Of a loop nest, which may have more than a tensor. */
@@ -34,13 +34,12 @@ enum entropy {
 /* A flat run of elements. */
 struct storage {
     enum source source;
-    enum dtype dtype; /* Of a port's or the host's bytes. Values may see it as a wider one. */
+    enum dtype dtype; /* Of its elements. Values may see it as a wider one. */
     int64_t count;
     int id;                          /* Counts up from 0 within a segment. */
     int port;                        /* SOURCE_PORT. */
     const void *data;                /* SOURCE_HOST. */
     const struct constant *constant; /* Whose data that is, if the graph's. */
-    bool exact;                      /* Read as more than an index, so it must not saturate. */
     struct storage *next;
 };
 
@@ -104,7 +103,6 @@ struct prim {
 
     enum scalar_op fold; /* OP_ADD, OP_MUL, OP_MIN or OP_MAX. */
     enum dtype fold_dtype;
-    int fold_fault;
     bool exclusive;              /* A scan that leaves out the element itself. */
     enum tiling tiling;          /* These four are a matmul's. */
     int tile_rows;               /* Of a tile in registers. */
@@ -116,18 +114,17 @@ struct prim {
 
 /* What a failed check on the device tells the client: `before`, a value and `after`. */
 struct fault {
-    const char *before;
-    const char *after; /* NULL if there is no value to show. */
-    bool wants_plain;  /* No failure: the segment must run again, without shortcuts. */
+    const char *before, *after;
+    bool wants_plain; /* No failure: the segment must run again, without shortcuts. */
 };
 
 /*
  * The most elements that a view may cover along its serial dimensions and its span. Then cutting
  * the other dimensions can always make it fit a binding.
  */
-static inline int64_t longest_reach(const struct device_limits *limits)
+static inline int64_t longest_reach(const struct device_limits *limits, const struct view *view)
 {
-    return (int64_t)(limits->binding_bytes / sizeof(uint32_t) / 2);
+    return (int64_t)(limits->binding_bytes / device_size(view->storage->dtype) / 2);
 }
 
 static inline bool expr_reads(const struct expr *expr)
@@ -157,6 +154,8 @@ struct range {
     int64_t first, last;
 };
 struct range view_range(const struct prim *prim, const struct view *view);
+/* Roughly, in additions. */
+int expr_cost(const struct prim *prim, const struct expr *expr);
 /* Whether a load gives one host element throughout, which a kernel takes as a uniform. */
 bool expr_is_uniform(const struct prim *prim, const struct expr *expr);
 bool expr_needs_binding(const struct prim *prim, const struct expr *expr);

@@ -3,18 +3,18 @@
 #include <math.h>
 #include <string.h>
 
-static float sigmoid(float x)
+static double sigmoid(double x)
 {
-    return 1 / (1 + expf(-x));
+    return 1 / (1 + exp(-x));
 }
 
-static float exponent(float x)
+static double exponent(double x)
 {
     if (x == 0 || !isfinite(x))
         return 0;
     int power;
-    float fraction = fabsf(frexpf(x, &power));
-    return (float)(fraction < 0.75F ? power - 1 : power);
+    double fraction = fabs(frexp(x, &power));
+    return fraction < 0.75 ? power - 1 : power;
 }
 
 static const struct scalar_op_info infos[] = {
@@ -52,28 +52,28 @@ static const struct scalar_op_info infos[] = {
     [OP_SHIFT_RIGHT] = {"shift_right", 2, INTEGERS, 1},
     [OP_IS_NAN] = {"is_nan", 1, FLOATS, 2, .gives_bool = true},
     [OP_IS_INF] = {"is_inf", 1, FLOATS, 2, .gives_bool = true},
-    [OP_FLOOR] = {"floor", 1, FLOATS, 1, .on_host = floorf},
-    [OP_CEIL] = {"ceil", 1, FLOATS, 1, .on_host = ceilf},
-    [OP_ROUND] = {"round", 1, FLOATS, 1, .on_host = nearbyintf},
-    [OP_SQRT] = {"sqrt", 1, FLOATS, 12, .on_host = sqrtf},
-    [OP_EXP] = {"exp", 1, FLOATS, 20, .on_host = expf},
-    [OP_EXPM1] = {"expm1", 1, FLOATS, 30, .on_host = expm1f},
-    [OP_LOG] = {"log", 1, FLOATS, 30, .on_host = logf},
-    [OP_LOG1P] = {"log1p", 1, FLOATS, 35, .on_host = log1pf},
+    [OP_FLOOR] = {"floor", 1, FLOATS, 1, .on_host = floor},
+    [OP_CEIL] = {"ceil", 1, FLOATS, 1, .on_host = ceil},
+    [OP_ROUND] = {"round", 1, FLOATS, 1, .on_host = nearbyint},
+    [OP_SQRT] = {"sqrt", 1, FLOATS, 12, .on_host = sqrt},
+    [OP_EXP] = {"exp", 1, FLOATS, 20, .on_host = exp},
+    [OP_EXPM1] = {"expm1", 1, FLOATS, 30, .on_host = expm1},
+    [OP_LOG] = {"log", 1, FLOATS, 30, .on_host = log},
+    [OP_LOG1P] = {"log1p", 1, FLOATS, 35, .on_host = log1p},
     [OP_SIGMOID] = {"sigmoid", 1, FLOATS, 30, .on_host = sigmoid},
-    [OP_ERF] = {"erf", 1, FLOATS, 35, .on_host = erff},
-    [OP_SIN] = {"sin", 1, FLOATS, 40, .on_host = sinf},
-    [OP_COS] = {"cos", 1, FLOATS, 40, .on_host = cosf},
-    [OP_TAN] = {"tan", 1, FLOATS, 50, .on_host = tanf},
-    [OP_ASIN] = {"asin", 1, FLOATS, 40, .on_host = asinf},
-    [OP_ACOS] = {"acos", 1, FLOATS, 40, .on_host = acosf},
-    [OP_ATAN] = {"atan", 1, FLOATS, 40, .on_host = atanf},
-    [OP_SINH] = {"sinh", 1, FLOATS, 40, .on_host = sinhf},
-    [OP_COSH] = {"cosh", 1, FLOATS, 40, .on_host = coshf},
-    [OP_TANH] = {"tanh", 1, FLOATS, 35, .on_host = tanhf},
-    [OP_ASINH] = {"asinh", 1, FLOATS, 50, .on_host = asinhf},
-    [OP_ACOSH] = {"acosh", 1, FLOATS, 50, .on_host = acoshf},
-    [OP_ATANH] = {"atanh", 1, FLOATS, 50, .on_host = atanhf},
+    [OP_ERF] = {"erf", 1, FLOATS, 35, .on_host = erf},
+    [OP_SIN] = {"sin", 1, FLOATS, 40, .on_host = sin},
+    [OP_COS] = {"cos", 1, FLOATS, 40, .on_host = cos},
+    [OP_TAN] = {"tan", 1, FLOATS, 50, .on_host = tan},
+    [OP_ASIN] = {"asin", 1, FLOATS, 40, .on_host = asin},
+    [OP_ACOS] = {"acos", 1, FLOATS, 40, .on_host = acos},
+    [OP_ATAN] = {"atan", 1, FLOATS, 40, .on_host = atan},
+    [OP_SINH] = {"sinh", 1, FLOATS, 40, .on_host = sinh},
+    [OP_COSH] = {"cosh", 1, FLOATS, 40, .on_host = cosh},
+    [OP_TANH] = {"tanh", 1, FLOATS, 35, .on_host = tanh},
+    [OP_ASINH] = {"asinh", 1, FLOATS, 50, .on_host = asinh},
+    [OP_ACOSH] = {"acosh", 1, FLOATS, 50, .on_host = acosh},
+    [OP_ATANH] = {"atanh", 1, FLOATS, 50, .on_host = atanh},
     [OP_EXPONENT] = {"exponent", 1, FLOATS, 5, .on_host = exponent},
     [OP_SCALE] = {"scale", 2, FLOATS, 10},
 };
@@ -81,6 +81,20 @@ static const struct scalar_op_info infos[] = {
 const struct scalar_op_info *scalar_op_info(enum scalar_op op)
 {
     return &infos[op];
+}
+
+int scalar_cost(enum scalar_op op, enum dtype dtype)
+{
+    int cost = infos[op].cost;
+    if (!dtype_is_wide(dtype))
+        return cost;
+    bool divides = op == OP_DIV || op == OP_SQRT;
+    if (op == OP_MOD || op == OP_FMOD || op == OP_POW || (op >= OP_EXP && op <= OP_ATANH))
+        return LOOPING_COST;
+    if (!dtype_is_float(dtype))
+        return divides ? LOOPING_COST : 3 * cost;
+    bool rounds = op == OP_CAST || (op >= OP_ADD && op <= OP_MUL) || op >= OP_FLOOR;
+    return divides ? 400 : rounds ? 80 : 6 * cost;
 }
 
 bool dtype_in(enum dtype dtype, enum dtype_set set)
@@ -92,7 +106,7 @@ bool dtype_in(enum dtype dtype, enum dtype_set set)
 
 bool dtype_is_wide(enum dtype dtype)
 {
-    return dtype == DTYPE_INT64 || dtype == DTYPE_UINT64;
+    return dtype_size(dtype) == sizeof(uint64_t);
 }
 
 /* Brings any integer into the dtype's range. */
@@ -115,12 +129,12 @@ union scalar scalar_identity(enum scalar_op op, enum dtype dtype)
 }
 
 /* As the device does: saturating at 32 bits, unless the dtype is wider, and then wrapping. */
-static union scalar truncate_float(float x, enum dtype to)
+static union scalar truncate_float(double x, enum dtype to)
 {
     if (isnan(x))
         return (union scalar){.i = 0};
-    if (to == DTYPE_UINT64 && x >= 0x1p63F)
-        return wrap(to, x < 0x1p64F ? (uint64_t)x : UINT64_MAX);
+    if (to == DTYPE_UINT64 && x >= 0x1p63)
+        return wrap(to, x < 0x1p64 ? (uint64_t)x : UINT64_MAX);
     double most = dtype_is_wide(to) ? 0x1p63 : to == DTYPE_UINT32 ? 0x1p32 : 0x1p31;
     if (x >= most)
         return wrap(to, (uint64_t)most - 1);
@@ -133,7 +147,11 @@ union scalar scalar_cast(union scalar x, enum dtype from, enum dtype to)
         return (union scalar){.i = dtype_is_float(from) ? x.f != 0 : x.i != 0};
     if (!dtype_is_float(to))
         return dtype_is_float(from) ? truncate_float(x.f, to) : wrap(to, (uint64_t)x.i);
-    float real = x.f;
+    if (to == DTYPE_FLOAT64 && !dtype_is_float(from))
+        return (union scalar){.f = from == DTYPE_UINT64 ? (double)(uint64_t)x.i : (double)x.i};
+    if (to == DTYPE_FLOAT64)
+        return x;
+    float real = (float)x.f;
     if (!dtype_is_float(from))
         real = from == DTYPE_UINT64 ? (float)(uint64_t)x.i : (float)x.i;
     return (union scalar){.f = to == DTYPE_FLOAT16 ? half_to_float(half_from_float(real)) : real};
@@ -157,15 +175,15 @@ static bool compare(enum scalar_op op, bool less, bool equal, bool greater)
     }
 }
 
-static float apply_to_floats(enum scalar_op op, float a, float b)
+static double apply_to_floats(enum scalar_op op, double a, double b)
 {
     switch (op) {
     case OP_NEG:
         return -a;
     case OP_ABS:
-        return fabsf(a);
+        return fabs(a);
     case OP_SIGN:
-        return isnan(a) ? a : (float)((a > 0) - (a < 0));
+        return isnan(a) ? a : (double)((a > 0) - (a < 0));
     case OP_ADD:
         return a + b;
     case OP_SUB:
@@ -175,18 +193,18 @@ static float apply_to_floats(enum scalar_op op, float a, float b)
     case OP_DIV:
         return a / b;
     case OP_MOD:
-        a = fmodf(a, b);
+        a = fmod(a, b);
         return a != 0 && (a < 0) != (b < 0) ? a + b : a;
     case OP_FMOD:
-        return fmodf(a, b);
+        return fmod(a, b);
     case OP_POW:
-        return powf(a, b);
+        return pow(a, b);
     case OP_MIN:
         return isnan(a) || a < b ? a : b;
     case OP_MAX:
         return isnan(a) || a > b ? a : b;
     case OP_SCALE:
-        return ldexpf(a, (int)fminf(fmaxf(b, -1000), 1000));
+        return ldexp(a, (int)fmin(fmax(b, -4096), 4096));
     default:
         return infos[op].on_host(a);
     }
@@ -275,5 +293,6 @@ union scalar scalar_apply(enum scalar_op op, enum dtype dtype, const union scala
         return (union scalar){.i = (op == OP_IS_NAN ? isnan(a.f) : isinf(a.f)) != 0};
     if (infos[op].gives_bool)
         return (union scalar){.i = compare(op, a.f < b.f, a.f == b.f, b.f < a.f)};
-    return (union scalar){.f = apply_to_floats(op, a.f, b.f)};
+    double result = apply_to_floats(op, a.f, b.f);
+    return (union scalar){.f = dtype == DTYPE_FLOAT64 ? result : (float)result};
 }

@@ -6,11 +6,11 @@
 
 /* An element as the host computes with it. Which member is meant follows from its dtype. */
 union scalar {
-    float f;
+    double f;  /* For float16 and float32 alike, a value that a float32 can hold. */
     int64_t i; /* Also bool, and the bits of a uint64. */
 };
 
-/* Each is a function of shaders/scalar.glsl or shaders/math.glsl, and a row in scalar.c. */
+/* Each is a function in shaders/ for every format that it takes, and a row in scalar.c. */
 enum scalar_op {
     /* Leaves of an expression. */
     OP_LOAD,
@@ -95,17 +95,32 @@ struct scalar_op_info {
     const char *name; /* In GLSL, after "op_". */
     int arity;
     enum dtype_set takes;
-    int cost;                /* Roughly, in additions. */
-    bool gives_bool;         /* Else the dtype of its last argument. */
-    bool overflows;          /* Its result may not fit an integer dtype. */
-    float (*on_host)(float); /* For the functions of one float. */
+    int cost;                  /* On 32 bits. */
+    bool gives_bool;           /* Else the dtype of its last argument. */
+    bool overflows;            /* Its result may not fit an integer dtype. */
+    double (*on_host)(double); /* For the functions of one float. */
 };
 
 const struct scalar_op_info *scalar_op_info(enum scalar_op op);
 
+enum {
+    /* The cost of an op whose code loops. Nothing is fused with one, nor is it done twice by one
+     * invocation, since llvmpipe rations an invocation's turns of loops. */
+    LOOPING_COST = 1000
+};
+
+/* Roughly in additions, for an op that takes or gives `dtype`. */
+int scalar_cost(enum scalar_op op, enum dtype dtype);
+
 bool dtype_in(enum dtype dtype, enum dtype_set set);
-/* int64 and uint64, of which the device holds only the values that fit 32 bits. */
+/* Whether it has 64 bits, which the device computes with in pairs of words. */
 bool dtype_is_wide(enum dtype dtype);
+
+/* The floats that a dtype of floats is computed in. */
+static inline enum dtype real_dtype(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+}
 
 /* Where a fold by ADD, MUL, MIN or MAX starts from. */
 union scalar scalar_identity(enum scalar_op op, enum dtype dtype);

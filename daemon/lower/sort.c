@@ -81,18 +81,28 @@ static struct value *order_by_keys(struct value *keys, int bits)
     return order_by_digits(keys, bits);
 }
 
-/* uint32 keys in the same order as the elements. */
+/* Unsigned keys of the same width and in the same order as the elements. */
 static struct value *sort_keys(struct value *x)
 {
-    const double sign = 0x1p31;
+    enum dtype dtype = dtype_is_wide(x->dtype) ? DTYPE_UINT64 : DTYPE_UINT32;
     if (dtype_in(x->dtype, BOOLS) || dtype_is_unsigned(x->dtype))
-        return v_cast(x, DTYPE_UINT32);
+        return v_cast(x, dtype);
+    struct value *sign =
+        v_integer(x->lowering, dtype, dtype_is_wide(dtype) ? INT64_MIN : INT32_MIN);
+    struct value *bits = v_bitcast(v_cast(x, format_of(x->dtype)->dtype), dtype);
     if (dtype_is_signed(x->dtype))
-        return v_with(OP_XOR, v_bitcast(v_cast(x, DTYPE_INT32), DTYPE_UINT32), sign);
-    struct value *bits = v_bitcast(v_cast(x, DTYPE_FLOAT32), DTYPE_UINT32);
+        return v_binary(OP_XOR, bits, sign);
     struct value *keys = v_where(v_with(OP_LESS, x, 0), v_unary(OP_NOT, bits),
-                                 v_with(OP_OR, bits, sign)); /* So -0 equals 0. */
-    return v_where(v_unary(OP_IS_NAN, x), v_like(keys, UINT32_MAX), keys);
+                                 v_binary(OP_OR, bits, sign)); /* So -0 equals 0. */
+    return v_where(v_unary(OP_IS_NAN, x), value_identity(OP_MIN, keys), keys);
+}
+
+/* By the low words, and then stably by the high ones. */
+static struct value *order_by_wide_keys(struct value *keys)
+{
+    struct value *first = order_by_keys(v_cast(keys, DTYPE_UINT32), 32);
+    struct value *high = v_cast(v_with(OP_SHIFT_RIGHT, keys, 32), DTYPE_UINT32);
+    return v_gather(first, 1, order_by_keys(v_gather(high, 1, first, 1), 32), 1);
 }
 
 struct value *v_argsort(struct value *x, bool descending)
@@ -101,7 +111,10 @@ struct value *v_argsort(struct value *x, bool descending)
         return v_expand(v_integer(x->lowering, DTYPE_INT32, 0), x->shape);
     int64_t count = x->shape.dims[x->shape.rank - 1];
     struct value *keys = sort_keys(v_reshape(x, SHAPE(v_count(x) / count, count)));
-    return v_reshape(order_by_keys(descending ? v_unary(OP_NOT, keys) : keys, 32), x->shape);
+    if (descending)
+        keys = v_unary(OP_NOT, keys);
+    return v_reshape(dtype_is_wide(x->dtype) ? order_by_wide_keys(keys) : order_by_keys(keys, 32),
+                     x->shape);
 }
 
 struct grouping {

@@ -12,14 +12,14 @@ static void set_element(struct value *x, int64_t index, union scalar scalar)
 static union scalar from_integer(enum dtype dtype, int64_t number)
 {
     if (dtype_is_float(dtype))
-        return (union scalar){.f = (float)number};
+        dtype = format_of(dtype)->dtype;
     return scalar_cast((union scalar){.i = number}, DTYPE_INT64, dtype);
 }
 
 static union scalar from_number(enum dtype dtype, double number)
 {
     if (dtype_is_float(dtype))
-        return (union scalar){.f = (float)number};
+        return (union scalar){.f = number}; /* Storing it rounds it. */
     if (fabs(number) < 0x1p63)
         return from_integer(dtype, (int64_t)number);
     return scalar_identity(number > 0 ? OP_MIN : OP_MAX, dtype);
@@ -34,8 +34,7 @@ struct value *value_scalar(struct lowering *lowering, enum dtype dtype, union sc
 
 struct value *value_identity(enum scalar_op op, const struct value *x)
 {
-    uint32_t word = element_to_word(x->dtype, scalar_identity(op, x->dtype));
-    return value_scalar(x->lowering, x->dtype, element_from_word(x->dtype, word));
+    return value_scalar(x->lowering, x->dtype, scalar_identity(op, x->dtype));
 }
 
 struct value *v_number(struct lowering *lowering, enum dtype dtype, double number)

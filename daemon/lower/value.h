@@ -4,7 +4,7 @@
  * A value is a strided view, so reshaping, slicing, transposing and broadcasting cost nothing.
  * The other functions add primitives, which the planner fuses: a chain of small calls here is one
  * kernel, and what depends on weights alone is computed once. Where all operands are known to the
- * host and the result is tiny, it is computed at once, with exact int64.
+ * host and the result is tiny, it is computed at once.
  *
  * Values never change. Empty ones are fine everywhere. Axes count from 0 and must be in range.
  * Wrong dtypes, shapes that do not fit together and sizes past the limits fail the request.
@@ -84,19 +84,24 @@ struct value *v_windows(struct value *x, int axis, int64_t size, int64_t stride,
 /* ---- Element by element, with broadcasting (map.c) ---- */
 
 struct value *v_unary(enum scalar_op op, struct value *x);
-/* Both of one dtype. Narrow integers wrap; a 64-bit result past 32 bits fails on the device. */
+/* Both of one dtype. Integers wrap. */
 struct value *v_binary(enum scalar_op op, struct value *a, struct value *b);
 /* v_binary() with a number of x's dtype on the right. */
 struct value *v_with(enum scalar_op op, struct value *x, double number);
 struct value *v_where(struct value *condition, struct value *then, struct value *otherwise);
 /* Floats truncate toward 0, integers wrap, and what is not 0 is true. Widening is free. */
 struct value *v_cast(struct value *x, enum dtype dtype);
-/* Between float32, int32 and uint32. */
+/* Between dtypes of 32 bits, or of 64. */
 struct value *v_bitcast(struct value *x, enum dtype dtype);
 /* Any integer as int32, saturating. Pass indices and bounds through it before any arithmetic. */
 struct value *v_index(struct value *x);
 /* v_index(x), and fails the request with "WHAT 7 is outside [LOW, HIGH]" if an element is. */
 struct value *v_check_range(struct value *x, int64_t low, int64_t high, const char *what);
+
+static inline struct value *v_real(struct value *x)
+{
+    return v_cast(x, real_dtype(x->dtype));
+}
 
 static inline struct value *v_add(struct value *a, struct value *b)
 {

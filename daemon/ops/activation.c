@@ -146,7 +146,7 @@ static struct value *shrink(struct call *call)
 {
     struct value *input = call->inputs[0];
     v_expect(input, NUMBERS, "the input");
-    struct value *x = dtype_is_float(input->dtype) ? input : v_cast(input, DTYPE_FLOAT32);
+    struct value *x = dtype_is_float(input->dtype) ? input : v_cast(input, DTYPE_FLOAT64);
     double bias = attr_float(call, "bias", 0), limit = attr_float(call, "lambd", 0.5);
     struct value *y = v_where(v_with(OP_GREATER, x, limit), v_with(OP_SUB, x, bias), v_like(x, 0));
     return v_cast(v_where(v_with(OP_LESS, x, -limit), v_with(OP_ADD, x, bias), y), input->dtype);

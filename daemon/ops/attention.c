@@ -46,7 +46,7 @@ static struct value *grouped_matmul(const struct call *call, struct value *a, st
             "%s do not fit together: as [batch, heads, rows, columns] they are %s and %s", what,
             shape_text(&a->shape).text, shape_text(&b->shape).text);
     struct value *rows = v_reshape(a, SHAPE(x[0], y[1], x[1] / y[1] * x[2], x[3]));
-    struct value *product = v_matmul(v_cast(rows, DTYPE_FLOAT32), v_cast(b, DTYPE_FLOAT32));
+    struct value *product = v_matmul(v_real(rows), v_cast(b, real_dtype(rows->dtype)));
     return v_reshape(product, SHAPE(x[0], x[1], x[2], y[3]));
 }
 
@@ -80,7 +80,7 @@ struct value *cap_scores(const struct call *call, struct value *scores)
 
 struct value *bias_scores(struct value *scores, struct value *bias)
 {
-    return bias ? v_add(scores, v_expand(v_cast(bias, DTYPE_FLOAT32), scores->shape)) : scores;
+    return bias ? v_add(scores, v_expand(v_cast(bias, scores->dtype), scores->shape)) : scores;
 }
 
 struct value *mask_scores(struct value *scores, struct value *visible)
@@ -165,7 +165,7 @@ static struct value *apply_mask(const struct call *call, struct value *scores, s
     after[last] = MAX(scores->shape.dims[3] - mask->shape.dims[last], 0);
     if (mask->dtype == DTYPE_BOOL)
         return mask_scores(scores, v_pad(mask, before, after, BORDER_CONSTANT, NULL));
-    mask = v_cast(mask, DTYPE_FLOAT32);
+    mask = v_cast(mask, scores->dtype);
     return bias_scores(scores,
                        v_pad(mask, before, after, BORDER_CONSTANT, v_like(mask, -INFINITY)));
 }
@@ -234,7 +234,7 @@ static struct value *modify(struct call *call, const char *name, struct value *x
         return x;
     REQUIRE(call, block->input_count == 1 && block->output_count == 1,
             "%s must take one input and give one output", name);
-    enum dtype usual = call->inputs[0]->dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    enum dtype usual = real_dtype(call->inputs[0]->dtype);
     x = v_cast(x, attr_dtype(call, "softmax_precision", usual));
     return v_expand(call_block(call, block, &x)[0], x->shape);
 }
@@ -291,7 +291,7 @@ static struct value **linear_step(const struct recurrence *recurrence, struct va
 static struct value *by_token(const struct call *call, int index, int64_t heads, const char *what)
 {
     struct value *x = split_heads(call, call->inputs[index], heads, what);
-    return v_move_axis(v_cast(x, DTYPE_FLOAT32), 2, 0);
+    return v_move_axis(v_cast(x, real_dtype(call->inputs[0]->dtype)), 2, 0);
 }
 
 /* Adds the gates that the rule has to the inputs, and returns their number. */
@@ -332,7 +332,7 @@ static struct value *lower_linear_attention(struct call *call)
             shape_text(&shape).text, shape_text(&past->shape).text);
     REQUIRE(call, value->shape.dims[1] == shape.dims[0], "the key and value differ in batch size");
 
-    struct value *inputs[LINEAR_GATES + 2] = {v_cast(past, DTYPE_FLOAT32), query, key, value};
+    struct value *inputs[LINEAR_GATES + 2] = {v_cast(past, query->dtype), query, key, value};
     int gates = add_gates(call, inputs);
     struct value **outputs = recur(&(struct recurrence){.call = call,
                                                         .state_count = 1,

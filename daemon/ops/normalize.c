@@ -1,6 +1,17 @@
 /* Means, softmax and norms. */
 #include "ops/normalize.h"
 
+/* Toward 0. The sum may not fit 64 bits, but those of the quotients and the remainders do. */
+static struct value *wide_mean(struct value *x, unsigned axes, double count)
+{
+    struct value *rest = v_reduce(OP_ADD, v_with(OP_FMOD, x, count), axes);
+    struct value *mean =
+        v_add(v_reduce(OP_ADD, v_with(OP_DIV, x, count), axes), v_with(OP_DIV, rest, count));
+    struct value *side = v_unary(OP_SIGN, v_with(OP_FMOD, rest, count));
+    struct value *opposed = v_with(OP_EQUAL, v_add(side, v_unary(OP_SIGN, mean)), 0);
+    return v_where(opposed, v_add(mean, side), mean);
+}
+
 struct value *mean_over(struct value *x, unsigned axes)
 {
     double count = 1;
@@ -8,10 +19,10 @@ struct value *mean_over(struct value *x, unsigned axes)
         if (axes & AXIS(axis))
             count *= (double)x->shape.dims[axis];
     if (dtype_is_float(x->dtype))
-        return v_with(OP_MUL, v_reduce(OP_ADD, x, axes), 1 / count);
-    /* Neither the sum nor the count need fit a narrow integer. */
-    struct value *wide = dtype_size(x->dtype) < 4 ? v_cast(x, DTYPE_INT32) : x;
-    return v_cast(v_with(OP_DIV, v_reduce(OP_ADD, wide, axes), count), x->dtype);
+        return v_with(OP_DIV, v_reduce(OP_ADD, x, axes), count);
+    if (dtype_is_wide(x->dtype))
+        return wide_mean(x, axes, count);
+    return v_cast(v_with(OP_DIV, v_reduce(OP_ADD, v_cast(x, DTYPE_INT64), axes), count), x->dtype);
 }
 
 struct value *p_norm(struct value *x, unsigned axes, double p)

@@ -51,9 +51,10 @@ static struct value *float_range(struct call *call)
     double limit = call_read_float(call, call->inputs[1]);
     double delta = call_read_float(call, call->inputs[2]);
     REQUIRE(call, delta != 0, "delta is 0");
-    struct value *first = v_number(call->lowering, DTYPE_FLOAT32, start);
+    enum dtype dtype = real_dtype(call->inputs[0]->dtype);
+    struct value *first = v_number(call->lowering, dtype, start);
     /* Rounding the distance as ONNX Runtime does gives the same count. */
-    double count = ceil((float)(limit - start) / delta);
+    double count = ceil((dtype == DTYPE_FLOAT64 ? limit - start : (float)(limit - start)) / delta);
     return v_cast(progression(call, first, v_like(first, delta), count), call->inputs[0]->dtype);
 }
 

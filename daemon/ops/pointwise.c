@@ -75,7 +75,7 @@ static struct value *bit_shift(struct call *call)
 }
 
 /* NULL unless a few products or a root give it. */
-static struct value *cheap_power(struct value *x, float exponent)
+static struct value *cheap_power(struct value *x, double exponent)
 {
     if (exponent == 1)
         return x;
@@ -83,9 +83,9 @@ static struct value *cheap_power(struct value *x, float exponent)
         return v_mul(cheap_power(x, exponent - 1), x);
     if (!dtype_is_float(x->dtype))
         return NULL;
-    if (exponent == 0.5F)
+    if (exponent == 0.5)
         return v_unary(OP_SQRT, x);
-    if (exponent == -0.5F || exponent == -1 || exponent == -2)
+    if (exponent == -0.5 || exponent == -1 || exponent == -2)
         return inverse(cheap_power(x, -exponent));
     return NULL;
 }
@@ -98,15 +98,17 @@ static struct value *power(struct call *call)
     bool both_whole = !dtype_is_float(x->dtype) && !dtype_is_float(y->dtype);
     if (v_count(y) == 1 && v_known(y)) {
         struct value *cheap =
-            cheap_power(x, scalar_cast(v_element(y, 0), y->dtype, DTYPE_FLOAT32).f);
+            cheap_power(x, scalar_cast(v_element(y, 0), y->dtype, DTYPE_FLOAT64).f);
         if (cheap)
             return v_expand(cheap, v_broadcast_shape(call->lowering, x->shape, y->shape));
     }
     if (x->dtype == y->dtype || both_whole)
         return v_binary(OP_POW, x, v_cast(y, x->dtype));
 
-    struct value *real =
-        v_cast(v_binary(OP_POW, v_cast(x, DTYPE_FLOAT32), v_cast(y, DTYPE_FLOAT32)), x->dtype);
+    bool single =
+        dtype_is_float(x->dtype) && x->dtype != DTYPE_FLOAT64 && y->dtype != DTYPE_FLOAT64;
+    enum dtype dtype = single ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    struct value *real = v_cast(v_binary(OP_POW, v_cast(x, dtype), v_cast(y, dtype)), x->dtype);
     if (dtype_is_float(x->dtype))
         return real;
     /* A whole power of an integer stays exact. */
@@ -167,10 +169,10 @@ static struct value *bit_cast(struct call *call)
             dtype_name(x->dtype), dtype_name(to));
     if (to == x->dtype)
         return x;
-    if (dtype_size(to) == 4)
+    if (dtype_size(to) >= 4)
         return v_bitcast(x, to);
-    if (dtype_size(to) == 8 || to == DTYPE_FLOAT16 || x->dtype == DTYPE_FLOAT16)
-        UNSUPPORTED(call, "the device holds 32-bit words, and cannot see %s's bits as %s",
+    if (to == DTYPE_FLOAT16 || x->dtype == DTYPE_FLOAT16)
+        UNSUPPORTED(call, "the device holds float16 as float32, and cannot see %s's bits as %s",
                     dtype_name(x->dtype), dtype_name(to));
     return v_cast(x, to);
 }

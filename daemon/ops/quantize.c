@@ -11,10 +11,10 @@
 
 struct value *saturate(struct value *x, enum dtype dtype)
 {
-    int bits = 8 * (int)MIN(dtype_size(dtype), 4);
-    float end = ldexpf(1, dtype_is_signed(dtype) ? bits - 1 : bits);
-    double low = dtype_is_signed(dtype) ? -end : 0, high = floorf(nextafterf(end, 0));
-    return v_cast(v_clamp(x, low, high), dtype);
+    int bits = 8 * (int)dtype_size(dtype);
+    double end = ldexp(1, dtype_is_signed(dtype) ? bits - 1 : bits);
+    double last = x->dtype == DTYPE_FLOAT64 ? nextafter(end, 0) : nextafterf((float)end, 0);
+    return v_cast(v_clamp(x, dtype_is_signed(dtype) ? -end : 0, floor(last)), dtype);
 }
 
 static struct value *spread(struct value *parameter, const struct value *x, enum dtype dtype)

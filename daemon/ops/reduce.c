@@ -19,7 +19,7 @@ enum reduction {
     MEAN,
     L1,
     SUM_SQUARE,
-    L2, /* From here on, integers are computed as floats. */
+    L2, /* From here on, integers are computed as float64. */
     LOG_SUM,
     LOG_SUM_EXP,
 };
@@ -70,7 +70,7 @@ static struct value *lower_reduce(struct call *call)
 
     v_expect(x, reduction == MINIMUM || reduction == MAXIMUM ? ANY_DTYPE : NUMBERS, "the input");
     struct value *y = reduction >= L2 && !dtype_is_float(x->dtype)
-                          ? v_cast(fold(reduction, v_cast(x, DTYPE_FLOAT32), axes), x->dtype)
+                          ? v_cast(fold(reduction, v_cast(x, DTYPE_FLOAT64), axes), x->dtype)
                           : fold(reduction, x, axes);
     return apply_keepdims(call, y, axes);
 }

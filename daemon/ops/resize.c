@@ -259,7 +259,8 @@ struct filter {
     struct value *indices, *weights;
 };
 
-static struct filter make_filter(const struct resize *resize, const struct resized_axis *axis)
+static struct filter make_filter(const struct resize *resize, const struct resized_axis *axis,
+                                 enum dtype dtype)
 {
     /* Antialiasing widens the filter by as much as the image shrinks. */
     double narrowing = resize->antialias ? fmin(axis->scale, 1) : 1;
@@ -284,7 +285,7 @@ static struct filter make_filter(const struct resize *resize, const struct resiz
     struct lowering *lowering = resize->call->lowering;
     return (struct filter){
         v_reshape(v_integers(lowering, DTYPE_INT32, indices, count), SHAPE(axis->to, taps)),
-        v_reshape(v_numbers(lowering, DTYPE_FLOAT32, weights, count), SHAPE(axis->to, taps))};
+        v_reshape(v_numbers(lowering, dtype, weights, count), SHAPE(axis->to, taps))};
 }
 
 /* ---- Sampling ---- */
@@ -326,10 +327,11 @@ static struct value *filter_axis(struct value *x, int axis, struct filter filter
 static struct value *interpolate(const struct resize *resize, struct value *x)
 {
     v_expect(x, NUMBERS, "the input");
-    struct value *y = v_cast(x, DTYPE_FLOAT32);
+    bool single = x->dtype == DTYPE_FLOAT32 || dtype_size(x->dtype) < sizeof(float);
+    struct value *y = v_cast(x, single ? DTYPE_FLOAT32 : DTYPE_FLOAT64);
     for (int axis = x->shape.rank - 1; axis >= 0; axis--)
         if (changes(&resize->axes[axis]))
-            y = filter_axis(y, axis, make_filter(resize, &resize->axes[axis]));
+            y = filter_axis(y, axis, make_filter(resize, &resize->axes[axis], y->dtype));
     return dtype_is_float(x->dtype) ? v_cast(y, x->dtype)
                                     : saturate(v_unary(OP_ROUND, y), x->dtype);
 }

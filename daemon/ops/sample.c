@@ -43,10 +43,10 @@ static struct value *is_within(struct value *x, double low, double high)
     return v_binary(OP_AND, v_with(OP_GREATER_EQUAL, x, low), v_with(OP_LESS_EQUAL, x, high));
 }
 
-/* 0, 1, 2 ... as float32, along one axis. */
-static struct value *ramp(struct lowering *lowering, int rank, int axis, int64_t count)
+/* 0, 1, 2 ... along one axis, in the floats that `like` is computed in. */
+static struct value *ramp(const struct value *like, int rank, int axis, int64_t count)
 {
-    return v_cast(v_coordinate(lowering, rank, axis, count), DTYPE_FLOAT32);
+    return v_cast(v_coordinate(like->lowering, rank, axis, count), real_dtype(like->dtype));
 }
 
 /* Keys' cubic with a = -0.75, for a distance up to 1 or from 1 to 2. */
@@ -106,7 +106,7 @@ static struct value *blend(const struct sampler *sampler, struct value *x, const
     return result;
 }
 
-/* Like v_lookup(), at float32 positions in pixels, and in float32. `batch` indexes axis 0. */
+/* Like v_lookup(), at positions in pixels, and as v_real(x). `batch` indexes axis 0. */
 static struct value *sample(const struct sampler *sampler, struct value *x, struct value *batch,
                             struct value *const *positions)
 {
@@ -115,8 +115,8 @@ static struct value *sample(const struct sampler *sampler, struct value *x, stru
     struct value *indices[MAX_RANK] = {batch};
     for (int axis = 2; axis < x->shape.rank; axis++)
         if (positions[axis])
-            taps[axis] = taps_at(sampler->kernel, positions[axis]);
-    return blend(sampler, v_cast(x, DTYPE_FLOAT32), taps, indices, 2);
+            taps[axis] = taps_at(sampler->kernel, v_cast(positions[axis], real_dtype(x->dtype)));
+    return blend(sampler, v_real(x), taps, indices, 2);
 }
 
 /* ---- GridSample and AffineGrid ---- */
@@ -140,7 +140,7 @@ static struct value *lower_grid_sample(struct call *call)
         attr_flag(call, "align_corners", false), OP_ADD};
 
     struct value *positions[MAX_RANK] = {0};
-    grid = v_with(OP_ADD, v_cast(v_move_axis(grid, rank - 1, 1), DTYPE_FLOAT32), 1);
+    grid = v_with(OP_ADD, v_cast(v_move_axis(grid, rank - 1, 1), real_dtype(x->dtype)), 1);
     for (int axis = 2; axis < rank; axis++) {
         struct value *place = v_slice(grid, 1, rank - 1 - axis, 1, 1);
         double size = (double)x->shape.dims[axis];
@@ -162,7 +162,7 @@ static struct value *lower_affine_grid(struct call *call)
     REQUIRE(call, shape_equal(&theta->shape, &expected), "theta has shape %s, not %s",
             shape_text(&theta->shape).text, shape_text(&expected).text);
 
-    struct value *matrix = v_cast(theta, DTYPE_FLOAT32);
+    struct value *matrix = v_real(theta);
     for (int i = 0; i < spatial; i++)
         matrix = v_unsqueeze(matrix, 1);
     bool align_corners = attr_flag(call, "align_corners", false);
@@ -170,8 +170,8 @@ static struct value *lower_affine_grid(struct call *call)
     for (int i = 0; i < spatial; i++) {
         double count = (double)size.items[2 + i];
         double step = 2 / MAX(align_corners ? count - 1 : count, 1);
-        struct value *place = scale_add(ramp(call->lowering, spatial + 2, 1 + i, size.items[2 + i]),
-                                        step, align_corners ? -1 : step / 2 - 1);
+        struct value *place = scale_add(ramp(theta, spatial + 2, 1 + i, size.items[2 + i]), step,
+                                        align_corners ? -1 : step / 2 - 1);
         y = v_add(y, v_mul(v_select(matrix, spatial + 2, spatial - 1 - i), place));
     }
     return v_cast(y, theta->dtype);
@@ -212,14 +212,14 @@ static struct bins place_bins(struct call *call, struct value *regions, int axis
         most = call_read_int(call, v_cast(largest, DTYPE_INT32));
     }
     check_sizes(call, "sampling_ratio", (struct ints){1, &most}, 1, 1);
-    struct value *number = ramp(call->lowering, 6, axis + 2, most);
+    struct value *number = ramp(call->inputs[0], 6, axis + 2, most);
     struct value *wanted = v_binary(OP_LESS, number, samples);
     samples = v_with(OP_MAX, samples, 1);
 
     /* Spare samples repeat the last, so that they cannot change a maximum. */
     number = v_binary(OP_MIN, v_with(OP_ADD, number, 0.5), v_with(OP_SUB, samples, 0.5));
     struct value *size = v_with(OP_DIV, length, (double)bins);
-    struct value *corner = v_add(start, v_mul(ramp(call->lowering, 6, axis, bins), size));
+    struct value *corner = v_add(start, v_mul(ramp(call->inputs[0], 6, axis, bins), size));
     return (struct bins){v_add(corner, v_div(v_mul(number, size), samples)), samples, wanted};
 }
 
@@ -232,7 +232,7 @@ static struct value *lower_roi_align(struct call *call)
             shape_text(&x->shape).text);
     REQUIRE(call, shape_equal(&regions->shape, &SHAPE(count, 4)),
             "rois has shape %s, not [%" PRId64 ", 4]", shape_text(&regions->shape).text, count);
-    regions = v_reshape(v_cast(regions, DTYPE_FLOAT32), SHAPE(count, 4, 1, 1, 1, 1));
+    regions = v_reshape(v_cast(regions, real_dtype(x->dtype)), SHAPE(count, 4, 1, 1, 1, 1));
     struct bins rows = place_bins(call, regions, 2, "output_height");
     struct bins columns = place_bins(call, regions, 3, "output_width");
     batch = v_check_range(batch, 0, x->shape.dims[0] - 1, "the batch index");
@@ -267,7 +267,7 @@ static struct value *per_tap(const struct call *call, struct value *numbers, con
     REQUIRE(call, shape_equal(&numbers->shape, &expected), "%s has shape %s, not %s", what,
             shape_text(&numbers->shape).text, shape_text(&expected).text);
     numbers = v_reshape(numbers, SHAPE(d[0], d[1], d[3], d[4], each, d[5], d[6]));
-    return v_cast(v_move_axis(numbers, 4, 2), DTYPE_FLOAT32);
+    return v_cast(v_move_axis(numbers, 4, 2), real_dtype(call->inputs[0]->dtype));
 }
 
 /* What each tap of each window reads. */
@@ -285,9 +285,9 @@ static struct value *deformed_windows(const struct call *call, const struct wind
 
     struct value *positions[MAX_RANK] = {0};
     for (int i = 0; i < 2; i++) {
-        struct value *start = scale_add(ramp(call->lowering, 7, 5 + i, axes[i].count),
-                                        (double)axes[i].stride, (double)-axes[i].before);
-        struct value *tap = ramp(call->lowering, 7, 3 + i, axes[i].kernel);
+        struct value *start = scale_add(ramp(x, 7, 5 + i, axes[i].count), (double)axes[i].stride,
+                                        (double)-axes[i].before);
+        struct value *tap = ramp(x, 7, 3 + i, axes[i].kernel);
         positions[5 + i] = v_add(v_add(start, v_with(OP_MUL, tap, (double)axes[i].dilation)),
                                  v_slice(offsets, 2, i, 1, 1));
     }

@@ -30,12 +30,12 @@ static int64_t read_size(struct call *call, int index, int64_t least, int64_t mo
  * cos(2 pi phase / period) of int32 phases. They are reduced to a quarter turn as integers, so
  * large ones lose nothing, and zeros and symmetries are exact.
  */
-static struct value *cosine(struct value *phase, int64_t period)
+static struct value *cosine(struct value *phase, int64_t period, enum dtype dtype)
 {
     phase = v_with(OP_MOD, phase, (double)period);
     phase = v_binary(OP_MIN, phase, v_sub(v_like(phase, (double)period), phase));
     struct value *rest = v_sub(v_like(phase, (double)period), v_with(OP_MUL, phase, 4));
-    return v_unary(OP_SIN, v_with(OP_MUL, v_cast(rest, DTYPE_FLOAT32), M_PI_2 / (double)period));
+    return v_unary(OP_SIN, v_with(OP_MUL, v_cast(rest, dtype), M_PI_2 / (double)period));
 }
 
 enum window {
@@ -53,12 +53,14 @@ static struct value *lower_window(struct call *call)
     };
     int64_t size = read_size(call, 0, 0, MAX_WINDOW, "the size");
     int64_t period = MAX(size - !attr_flag(call, "periodic", true), 1);
-    struct value *window = v_number(call->lowering, DTYPE_FLOAT32, terms[call->variant][0]);
+    enum dtype dtype = attr_dtype(call, "output_datatype", DTYPE_FLOAT32);
+    struct value *window = v_number(call->lowering, real_dtype(dtype), terms[call->variant][0]);
     for (int k = 1; k <= 2; k++) {
-        struct value *wave = cosine(v_with(OP_MUL, v_iota(call->lowering, size), k), period);
+        struct value *wave =
+            cosine(v_with(OP_MUL, v_iota(call->lowering, size), k), period, window->dtype);
         window = v_add(window, v_with(OP_MUL, wave, terms[call->variant][k]));
     }
-    return v_cast(window, attr_dtype(call, "output_datatype", DTYPE_FLOAT32));
+    return v_cast(window, dtype);
 }
 
 struct transform {
@@ -69,7 +71,7 @@ struct transform {
 
 /* [samples, parts in, bins, parts out], where the parts of a number are real and imaginary. */
 static struct value *basis(struct lowering *lowering, const struct transform *how, int64_t samples,
-                           int64_t parts)
+                           int64_t parts, enum dtype dtype)
 {
     int64_t bins = how->onesided && !how->inverse ? how->length / 2 + 1 : how->length;
     int64_t parts_out = how->onesided && how->inverse ? 1 : 2;
@@ -80,10 +82,10 @@ static struct value *basis(struct lowering *lowering, const struct transform *ho
         v_sub(v_coordinate(lowering, 4, 3, parts_out), v_coordinate(lowering, 4, 1, parts));
     struct value *phase = v_add(v_with(OP_MUL, steps, how->inverse ? -4 : 4),
                                 v_with(OP_MUL, quarters, (double)how->length));
-    struct value *waves = cosine(phase, 4 * how->length);
+    struct value *waves = cosine(phase, 4 * how->length, dtype);
     if (!how->weights)
         return waves;
-    return v_mul(waves, v_reshape(v_cast(how->weights, DTYPE_FLOAT32), SHAPE(samples, 1, 1, 1)));
+    return v_mul(waves, v_reshape(v_cast(how->weights, dtype), SHAPE(samples, 1, 1, 1)));
 }
 
 /* From [..., samples, parts] to [..., bins, parts]. */
@@ -92,8 +94,9 @@ static struct value *transform(struct value *x, const struct transform *how)
     struct shape shape = x->shape;
     int axis = shape.rank - 2;
     int64_t depth = v_extent(x, axis, shape.rank);
-    struct value *waves = basis(x->lowering, how, shape.dims[axis], shape.dims[axis + 1]);
-    struct value *rows = v_reshape(v_cast(x, DTYPE_FLOAT32), SHAPE(v_extent(x, 0, axis), depth));
+    struct value *waves =
+        basis(x->lowering, how, shape.dims[axis], shape.dims[axis + 1], real_dtype(x->dtype));
+    struct value *rows = v_reshape(v_real(x), SHAPE(v_extent(x, 0, axis), depth));
     struct value *y = v_matmul(rows, v_reshape(waves, SHAPE(depth, v_extent(waves, 2, 4))));
     if (how->inverse)
         y = v_with(OP_DIV, y, (double)how->length);
@@ -205,13 +208,14 @@ static struct value *lower_mel_weights(struct call *call)
 {
     int64_t filters = read_size(call, 0, 0, MAX_MEL_BINS, "num_mel_bins");
     int64_t length = read_size(call, 1, 1, MAX_WINDOW, "dft_length");
-    struct value *edges = filter_edges(call, filters + 2, length);
+    enum dtype dtype = attr_dtype(call, "output_datatype", DTYPE_FLOAT32);
+    struct value *edges = v_cast(filter_edges(call, filters + 2, length), real_dtype(dtype));
     struct value *start = v_slice(edges, 0, 0, filters, 1), *end = v_slice(edges, 0, 2, filters, 1);
     struct value *peak = v_slice(edges, 0, 1, filters, 1);
-    struct value *bin = v_cast(v_coordinate(call->lowering, 2, 0, length / 2 + 1), DTYPE_FLOAT32);
+    struct value *bin = v_cast(v_coordinate(call->lowering, 2, 0, length / 2 + 1), edges->dtype);
     struct value *weights = v_binary(OP_MIN, slope(v_sub(peak, bin), v_sub(peak, start)),
                                      slope(v_sub(bin, peak), v_sub(end, peak)));
-    return v_cast(weights, attr_dtype(call, "output_datatype", DTYPE_FLOAT32));
+    return v_cast(weights, dtype);
 }
 
 const struct op signal_ops[] = {

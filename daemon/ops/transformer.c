@@ -270,7 +270,7 @@ static struct value *sink_softmax(const struct call *call, struct value *scores)
         return may_be_blind ? softmax_or_zeros(scores) : softmax(scores, AXIS(3));
     struct shape shape = scores->shape;
     shape.dims[3] = 1;
-    sink = sink ? v_reshape(v_cast(sink, DTYPE_FLOAT32), SHAPE(shape.dims[1], 1, 1))
+    sink = sink ? v_reshape(v_cast(sink, scores->dtype), SHAPE(shape.dims[1], 1, 1))
                 : v_like(scores, 0);
     struct value *all = v_concat((struct value *[]){scores, v_expand(sink, shape)}, 2, 3);
     return column_range(softmax(all, AXIS(3)), 0, scores->shape.dims[3]);

@@ -85,12 +85,18 @@ struct value **call_block(struct call *call, const struct block *block, struct v
     return outputs;
 }
 
+/* Row-major, and with its own dtype's format on the device. */
+static struct value *as_stored(struct value *x)
+{
+    return value_is_widened(x) ? v_copy(x) : v_contiguous(x);
+}
+
 static noreturn void ask(struct call *call, struct value *value, int asked)
 {
     struct walk *walk = call->frame->walk;
     if (dtype_is_float(value->dtype))
-        value = v_cast(value, DTYPE_FLOAT32);
-    walk->question = v_contiguous(value);
+        value = v_real(value);
+    walk->question = as_stored(value);
     walk->asked = asked;
     longjmp(walk->pause, 1);
 }
@@ -121,7 +127,7 @@ static struct value *hidden(struct value *x)
 {
     const struct storage *storage = x->view.storage;
     bool whole = !v_known(x) && x->view.offset == 0 && storage->count == v_count(x);
-    return whole ? v_contiguous(x) : v_copy(x);
+    return whole ? as_stored(x) : v_copy(x);
 }
 
 void call_repeat(struct call *call, struct value *const *carried, int count, struct value *signal)
@@ -162,10 +168,10 @@ static struct value *as_result(struct value *x, bool keep)
     if (!keep && value_is_tiny(x, x->shape))
         return x;
     const struct storage *storage = x->view.storage;
-    /* An input that is only kept needs no kernel, unless it must be converted or checked. */
+    /* An input that is only kept needs no kernel, unless it must be converted. */
     bool passes_through = keep && storage->source == SOURCE_PORT && storage->dtype == x->dtype &&
-                          !dtype_is_wide(x->dtype) && !value_is_tiny(x, x->shape);
-    return storage->source == SOURCE_COMPUTED || passes_through ? v_contiguous(x) : v_copy(x);
+                          !value_is_tiny(x, x->shape);
+    return storage->source == SOURCE_COMPUTED || passes_through ? as_stored(x) : v_copy(x);
 }
 
 static struct segment_end walk_to_end(struct walk *walk)

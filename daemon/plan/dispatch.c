@@ -6,8 +6,6 @@
 #include "base/size.h"
 #include "plan/kernel.h"
 
-#define WORD ((int64_t)sizeof(uint32_t))
-
 enum {
     MAX_CUTS = 16384 /* In one plan. Each adds a dispatch, and other clients wait for planning. */
 };
@@ -29,21 +27,25 @@ static struct operand bind_view(struct kernel *kernel, const struct view *view, 
     const struct region *region = &planner->plan->regions[id];
     struct range range = view_range(kernel->prim, view);
     int64_t alignment = (int64_t)planner->limits->alignment;
-    int64_t start = range.first * WORD / alignment * alignment;
-    int64_t end = MIN(round_up((range.last + OVERREAD) * WORD, alignment), (int64_t)region->bytes);
+    int64_t size = (int64_t)device_size(region->dtype);
+    int64_t start = range.first * size / alignment * alignment;
+    int64_t end = MIN(round_up((range.last + OVERREAD) * size, alignment), (int64_t)region->bytes);
     if (access == ACCESS_READ && planner->limits->variants.of[CHOICE_LOADS] == LOADS_TEXTURE)
-        access = quads ? ACCESS_FETCH_QUADS : ACCESS_FETCH_WORDS;
+        access = quads                          ? ACCESS_FETCH_QUADS
+                 : dtype_is_wide(region->dtype) ? ACCESS_FETCH_PAIRS
+                                                : ACCESS_FETCH_WORDS;
     struct binding binding = {access, id, (size_t)start, (size_t)(end - start)};
     return (struct operand){add_binding(kernel, binding), quads,
                             quads && view->strides[kernel->lane_dim] < 0,
-                            view->offset - start / WORD,
-                            region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / WORD};
+                            view->offset - start / size,
+                            region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / size};
 }
 
 static bool lanes_are_a_quad(const struct kernel *kernel, const struct view *view)
 {
     int lane_dim = kernel->lane_dim;
-    if (lane_dim == NO_DIM || llabs(view->strides[lane_dim]) != 1)
+    if (lane_dim == NO_DIM || llabs(view->strides[lane_dim]) != 1 ||
+        dtype_is_wide(view->storage->dtype))
         return false;
     int64_t lowest = view->offset - (view->strides[lane_dim] < 0 ? LANES - 1 : 0);
     int64_t low_bits = lowest | view->step | kernel->prim->dims[lane_dim].extent;
@@ -113,7 +115,7 @@ static const char *name_nodes(struct lowering *lowering, const struct prim *prim
     return lower_keep(lowering, names, strlen(names) + 1, 1);
 }
 
-static void measure(const struct prim *prim, struct dispatch *dispatch)
+static void measure(const struct plan *plan, const struct prim *prim, struct dispatch *dispatch)
 {
     uint64_t size = (uint64_t)prim_size(prim);
     uint64_t results =
@@ -121,8 +123,11 @@ static void measure(const struct prim *prim, struct dispatch *dispatch)
     uint64_t each_term = (uint64_t)root_cost(prim, ROOT_TERM) + (prim->kind != PRIM_MAP) +
                          (prim->kind == PRIM_MATMUL);
     dispatch->flops = size * each_term + results * (uint64_t)root_cost(prim, ROOT_RESULT);
-    for (int i = 0; i < dispatch->binding_count; i++)
-        dispatch->bytes += MIN(dispatch->bindings[i].bytes, size * sizeof(uint32_t));
+    for (int i = 0; i < dispatch->binding_count; i++) {
+        const struct binding *binding = &dispatch->bindings[i];
+        dispatch->bytes +=
+            MIN(binding->bytes, size * device_size(plan->regions[binding->region].dtype));
+    }
 }
 
 static struct dispatch *make_dispatch(struct planner *planner, const struct prim *prim)
@@ -146,7 +151,7 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     dispatch->group_work = kernel.item_work * group_items;
     dispatch->deals_items = kernel.deals_items;
     dispatch->nodes = name_nodes(lowering, prim);
-    measure(prim, dispatch);
+    measure(planner->plan, prim, dispatch);
     return dispatch;
 }
 
@@ -184,7 +189,7 @@ static bool fits_binding(const struct planner *planner, const struct prim *prim,
                          const struct view *view)
 {
     struct range range = view_range(prim, view);
-    size_t bytes = (size_t)((range.last - range.first + OVERREAD) * WORD);
+    size_t bytes = device_bytes(view->storage->dtype, range.last - range.first + OVERREAD);
     return bytes + 2 * planner->limits->alignment <= planner->limits->binding_bytes;
 }
 

@@ -12,6 +12,8 @@ enum {
     MAX_CODE_COST = 480,
 };
 
+_Static_assert((int)MAX_CODE_COST < (int)LOOPING_COST, "what loops is not fused");
+
 /* A primitive being tried out. */
 struct draft {
     struct prim prim;
@@ -40,7 +42,7 @@ static bool within_reach(const struct planner *planner, const struct prim *prim,
     int64_t reach = MAX(view->span - 1, 0) * view->step;
     for (int i = 0; i < prim->rank; i++)
         reach += (uncut_extent(prim, i) - 1) * llabs(view->strides[i]);
-    return reach < longest_reach(planner->limits);
+    return reach < longest_reach(planner->limits, view);
 }
 
 static int64_t code_cost(const struct prim *prim)
@@ -60,7 +62,7 @@ static bool fits_one_kernel(const struct planner *planner, const struct prim *pr
         uniforms += expr->fault != 0;
         if (!expr_reads(expr))
             continue;
-        uniforms += expr_is_uniform(prim, expr) ? 1 : 5 + prim->rank;
+        uniforms += expr_is_uniform(prim, expr) ? 2 : 5 + prim->rank;
         if (!within_reach(planner, prim, &expr->view))
             return false;
     }

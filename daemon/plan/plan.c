@@ -9,7 +9,7 @@
 
 static const char *keep_text(struct lowering *lowering, const char *text)
 {
-    return text ? lower_keep(lowering, text, strlen(text) + 1, 1) : NULL;
+    return lower_keep(lowering, text, strlen(text) + 1, 1);
 }
 
 static void keep_faults(struct lowering *lowering, struct plan *plan)

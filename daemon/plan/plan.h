@@ -25,11 +25,10 @@ enum region_kind {
 /* A batch of n has n copies of each region but the weights, side by side from n * offset. */
 struct region {
     enum region_kind kind;
-    enum dtype dtype; /* Of a weight's data. */
+    enum dtype dtype;
     int64_t count;
     size_t bytes, offset;
     int port;
-    bool exact;    /* A 64-bit integer that does not fit is an error, not to be saturated. */
     bool written;  /* By a dispatch. */
     bool exported; /* Read after the last dispatch. */
     bool bound;    /* By a dispatch of the run; other weights only serve to compute those. */
@@ -40,12 +39,18 @@ struct region {
 };
 
 enum access {
-    ACCESS_FETCH_WORDS, /* These two go through a texture buffer. */
+    ACCESS_FETCH_WORDS, /* These three go through a texture buffer. */
+    ACCESS_FETCH_PAIRS,
     ACCESS_FETCH_QUADS,
     ACCESS_READ,
     ACCESS_WRITE,
     ACCESS_REPORT, /* Atomic, so it conflicts with nothing. */
 };
+
+static inline bool is_fetch(enum access access)
+{
+    return access <= ACCESS_FETCH_QUADS;
+}
 
 struct binding {
     enum access access;
@@ -58,7 +63,7 @@ struct shader {
     struct hash hash;
     const char *kernel;
     int part_count;
-    const char *parts[9];
+    const char *parts[12];
 };
 
 /* That line, for OpenGL ES or for desktop GL. */

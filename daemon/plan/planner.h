@@ -53,6 +53,8 @@ void count_reads(struct planner *planner, const struct prim *prim, int sign);
 /* Drops the primitive at a place if nothing needs its result any more. */
 void drop_if_unread(struct planner *planner, int place);
 bool prim_has_faults(const struct prim *prim);
+/* Whether one of its expressions does. */
+bool prim_loops(const struct prim *prim);
 int prim_bindings(const struct prim *prim);
 /* Of one evaluation of a root's arithmetic. */
 int root_cost(const struct prim *prim, enum root root);

@@ -10,11 +10,27 @@
 
 static const char *type_name(enum dtype dtype, bool lanes)
 {
-    if (dtype_is_float(dtype))
-        return lanes ? "vec4" : "float";
-    if (dtype_is_signed(dtype))
-        return lanes ? "ivec4" : "int";
-    return lanes ? "uvec4" : "uint";
+    return lanes ? format_of(dtype)->lanes : format_of(dtype)->scalar;
+}
+
+/* GLSL's own types spread one value over all lanes. A struct of 64 bits takes no such conversion.
+ */
+static const char *spreader(enum dtype dtype, bool lanes)
+{
+    return dtype_is_wide(dtype) && !lanes ? "" : type_name(dtype, lanes);
+}
+
+/* Writes an element that is passed at run time. */
+static void write_constant(struct kernel *kernel, struct text *text, enum dtype dtype,
+                           union scalar value)
+{
+    const struct format *format = format_of(dtype);
+    uint64_t bits = element_to_bits(dtype, value);
+    write_text(kernel, text, "%s(%s(%s", format->from_bits, format->bits,
+               uniform(kernel, (uint32_t)bits).text);
+    if (dtype_is_wide(dtype))
+        write_text(kernel, text, ", %s", uniform(kernel, (uint32_t)(bits >> 32)).text);
+    write_text(kernel, text, "))");
 }
 
 /* One lane of an expression's value. */
@@ -28,19 +44,21 @@ static struct glsl lane_of(const struct kernel *kernel, int number, int lane)
     return name;
 }
 
-static void declare_buffer(struct kernel *kernel, const struct operand *operand)
+static void declare_buffer(struct kernel *kernel, const struct operand *operand,
+                           const struct view *view)
 {
+    static const char *const texels[] = {
+        [ACCESS_FETCH_WORDS] = ".x", [ACCESS_FETCH_PAIRS] = ".xy", [ACCESS_FETCH_QUADS] = ""};
     int slot = operand->binding;
     enum access access = kernel->bindings[slot].access;
-    if (access == ACCESS_FETCH_WORDS || access == ACCESS_FETCH_QUADS) {
+    if (is_fetch(access)) {
         WRITE(kernel, "layout(binding = %d) uniform highp usamplerBuffer b%d;\n", slot, slot);
-        WRITE(kernel, "#define B%d(i) texelFetch(b%d, i)%s\n", slot, slot,
-              operand->quads ? "" : ".x");
+        WRITE(kernel, "#define B%d(i) texelFetch(b%d, i)%s\n", slot, slot, texels[access]);
         return;
     }
     WRITE(kernel, "layout(std430, binding = %d) %s buffer Buffer%d { %s b%d[]; };\n", slot,
           access == ACCESS_WRITE ? "writeonly" : "readonly", slot,
-          operand->quads ? "uvec4" : "uint", slot);
+          operand->quads ? "uvec4" : format_of(view->storage->dtype)->bits, slot);
     WRITE(kernel, "#define B%d(i) b%d[i]\n", slot, slot);
 }
 
@@ -114,15 +132,10 @@ static void write_uniform_load(struct kernel *kernel, int number)
 {
     const struct expr *expr = &kernel->prim->exprs[number];
     const struct storage *storage = expr->view.storage;
-    const char *element =
-        (const char *)storage->data + (size_t)expr->view.offset * dtype_size(storage->dtype);
-    uint32_t word;
-    struct error misfit;
-    if (!elements_to_words(storage->dtype, element, 1, &word, &misfit) && storage->exact)
-        lower_fail(kernel->planner->lowering, misfit.code, "a constant: %s", misfit.message);
-    const char *type = type_name(expr->dtype, false);
-    WRITE(kernel, "    %s t%d = %s_of(uint(%s));\n", type, number, type,
-          uniform(kernel, word).text);
+    WRITE(kernel, "    %s t%d = ", type_name(expr->dtype, false), number);
+    write_constant(kernel, &kernel->planner->body, expr->dtype,
+                   element_read(storage->dtype, storage->data, expr->view.offset));
+    WRITE(kernel, ";\n");
 }
 
 static void write_load(struct kernel *kernel, int number)
@@ -137,9 +150,15 @@ static void write_load(struct kernel *kernel, int number)
               uniform(kernel, expr->view.span - 1).text);
         WRITE(kernel, " * %s", uniform(kernel, expr->view.step).text);
     }
-    WRITE(kernel, ";\n    %s t%d = %s_of(", type_name(expr->dtype, varies), number,
-          type_name(expr->dtype, false));
+    const struct format *format = format_of(expr->dtype);
     int slot = operand->binding;
+    WRITE(kernel, ";\n    %s t%d = ", type_name(expr->dtype, varies), number);
+    if (lanes && dtype_is_wide(expr->dtype)) {
+        WRITE(kernel, "EACH_LANE_AS(%s, %s, B%d, p%d);\n", format->lanes, format->from_bits, slot,
+              number);
+        return;
+    }
+    WRITE(kernel, "%s(", format->from_bits);
     if (slot == NO_BINDING)
         WRITE(kernel, "bits_of(p%d)", number);
     else if (lanes)
@@ -161,20 +180,24 @@ static bool needs_wrap(const struct expr *expr)
 static void write_function_name(struct kernel *kernel, const struct expr *expr)
 {
     const char *type = type_name(expr->dtype, false);
-    const char *family = expr->fault ? "checked" : "op";
     if (expr->op == OP_BITCAST)
         WRITE(kernel, "op_as_%s", type);
     else if (expr->op == OP_CAST)
-        WRITE(kernel, "%s_to_%s", family, expr->dtype == DTYPE_BOOL ? "bool" : type);
+        WRITE(kernel, "op_to_%s", expr->dtype == DTYPE_BOOL ? "bool" : type);
     else
-        WRITE(kernel, "%s_%s", family, scalar_op_info(expr->op)->name);
+        WRITE(kernel, "op_%s", scalar_op_info(expr->op)->name);
+}
+
+static bool is_plain_float(enum dtype dtype)
+{
+    return format_of(dtype)->dtype == DTYPE_FLOAT32;
 }
 
 /* A compiler that saw how a float was computed would simplify across ops, such as (x + k) - k. */
 static void write_argument(struct kernel *kernel, int number, int lane)
 {
     const struct expr *expr = &kernel->prim->exprs[number];
-    WRITE(kernel, dtype_is_float(expr->dtype) && !expr_reads(expr) ? "opaque(%s)" : "%s",
+    WRITE(kernel, is_plain_float(expr->dtype) && !expr_reads(expr) ? "opaque(%s)" : "%s",
           lane_of(kernel, number, lane).text);
 }
 
@@ -201,7 +224,7 @@ static void write_operation(struct kernel *kernel, int number)
     const struct expr *expr = &kernel->prim->exprs[number];
     const char *type = type_name(expr->dtype, kernel->varies[number]);
     struct glsl fault = expr->fault ? uniform(kernel, expr->fault) : (struct glsl){""};
-    WRITE(kernel, "    %s t%d = %s(", type, number, type);
+    WRITE(kernel, "    %s t%d = %s(", type, number, spreader(expr->dtype, kernel->varies[number]));
     for (int lane = 0; lane < (kernel->varies[number] ? LANES : 1); lane++) {
         WRITE(kernel, "%s", lane ? ", " : "");
         write_lane(kernel, number, lane, fault.text);
@@ -228,14 +251,15 @@ static void write_steps(struct kernel *kernel, int first, int second)
     }
 }
 
-static void write_root(struct kernel *kernel, enum root root, const char *type, const char *name)
+static void write_root(struct kernel *kernel, enum root root, enum dtype dtype, bool lanes,
+                       const char *name)
 {
     int number = kernel->prim->roots[root];
     if (number == NO_EXPR)
         return;
-    WRITE(kernel, "%s %s()\n{\n", type, name);
+    WRITE(kernel, "%s %s()\n{\n", type_name(dtype, lanes), name);
     write_steps(kernel, number, NO_EXPR);
-    WRITE(kernel, "    return %s(t%d);\n}\n", type, number);
+    WRITE(kernel, "    return %s(t%d);\n}\n", spreader(dtype, lanes), number);
 }
 
 static void write_factor(struct kernel *kernel, enum root root, const char *name)
@@ -246,8 +270,8 @@ static void write_factor(struct kernel *kernel, enum root root, const char *name
     const struct expr *expr = &kernel->prim->exprs[number];
     WRITE(kernel, "int %s_address()\n{\n    return ", name);
     write_address(kernel, &expr->view, &kernel->operands[number], false);
-    WRITE(kernel, " >> 2;\n}\n#define %s_quad(i) %s_of(B%d(i))\n", name,
-          type_name(expr->dtype, false), kernel->operands[number].binding);
+    WRITE(kernel, " >> 2;\n}\n#define %s_quad(i) %s(B%d(i))\n", name,
+          format_of(expr->dtype)->from_bits, kernel->operands[number].binding);
 }
 
 /* Begins the store at the address `to`. A scatter moves it by one lane's place, or drops it. */
@@ -304,23 +328,19 @@ static void write_finish(struct kernel *kernel)
 static void write_fold(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
-    const char *type = type_name(prim->fold_dtype, false), *name = scalar_op_info(prim->fold)->name;
-    WRITE_HEAD(kernel, "#define VALUE %s\n#define HAS_LANES %d\n",
-               type_name(prim->fold_dtype, kernel->lane_dim != NO_DIM), kernel->lane_dim != NO_DIM);
-    WRITE_HEAD(kernel, "#define IDENTITY VALUE(%s_of(uint(IDENTITY_BITS)))\n", type);
-    if (prim->fold_fault)
-        WRITE_HEAD(kernel, "#define FOLD(a, b) checked_%s(a, b, %s)\n", name,
-                   uniform(kernel, prim->fold_fault).text);
-    else if (prim->kind == PRIM_SCAN &&
-             dtype_is_float(prim->fold_dtype)) /* Its order is promised. */
-        WRITE_HEAD(kernel, "#define FOLD(a, b) opaque(op_%s(a, b))\n", name);
-    else
-        WRITE_HEAD(kernel, "#define FOLD(a, b) op_%s(a, b)\n", name);
+    enum dtype dtype = prim->fold_dtype;
+    bool lanes = kernel->lane_dim != NO_DIM;
+    WRITE_HEAD(kernel, "#define VALUE %s\n#define HAS_LANES %d\n", type_name(dtype, lanes), lanes);
+    WRITE_HEAD(kernel, "#define IDENTITY %s(", spreader(dtype, lanes));
+    write_constant(kernel, &kernel->planner->head, dtype, scalar_identity(prim->fold, dtype));
+    bool in_order = prim->kind == PRIM_SCAN && is_plain_float(dtype);
+    WRITE_HEAD(kernel, ")\n#define FOLD(a, b) %s(op_%s(a, b))\n", in_order ? "opaque" : "",
+               scalar_op_info(prim->fold)->name);
     write_locator(kernel, "run", ROLE_SERIAL, prim_last_dim(prim, ROLE_SERIAL) - 1);
     write_locator(kernel, "row", ROLE_ROW, prim_last_dim(prim, ROLE_ROW));
-    write_root(kernel, ROOT_TERM, "VALUE", "term");
-    write_root(kernel, ROOT_SEED, "VALUE", "seed");
-    write_root(kernel, ROOT_KEY, "int", "key");
+    write_root(kernel, ROOT_TERM, dtype, lanes, "term");
+    write_root(kernel, ROOT_SEED, dtype, lanes, "seed");
+    write_root(kernel, ROOT_KEY, DTYPE_INT32, false, "key");
     write_factor(kernel, ROOT_LEFT, "left");
     write_factor(kernel, ROOT_RIGHT, "right");
 }
@@ -330,8 +350,8 @@ void write_prelude(struct kernel *kernel)
     const struct prim *prim = kernel->prim;
     for (int i = 0; i < prim->expr_count; i++)
         if (kernel->operands[i].binding != NO_BINDING)
-            declare_buffer(kernel, &kernel->operands[i]);
-    declare_buffer(kernel, &kernel->out);
+            declare_buffer(kernel, &kernel->operands[i], &prim->exprs[i].view);
+    declare_buffer(kernel, &kernel->out, &prim->out);
     for (int dim = 0; dim <= prim->rank; dim++) /* One spare, to stand for a missing dimension. */
         WRITE(kernel, "int at%d = 0;\n", dim);
     write_lanes(kernel);

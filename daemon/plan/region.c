@@ -3,12 +3,13 @@
 #include "lower/element.h"
 #include "plan/planner.h"
 
-static int add_region(struct planner *planner, enum region_kind kind, int64_t count)
+static int add_region(struct planner *planner, enum region_kind kind, enum dtype dtype,
+                      int64_t count)
 {
     int64_t bytes =
-        round_up(count * (int64_t)sizeof(uint32_t), (int64_t)planner->limits->alignment);
-    planner->plan->regions[planner->plan->region_count] =
-        (struct region){.kind = kind, .count = count, .bytes = (size_t)bytes, .port = NO_PORT};
+        round_up((int64_t)device_bytes(dtype, count), (int64_t)planner->limits->alignment);
+    planner->plan->regions[planner->plan->region_count] = (struct region){
+        .kind = kind, .dtype = dtype, .count = count, .bytes = (size_t)bytes, .port = NO_PORT};
     return planner->plan->region_count++;
 }
 
@@ -33,7 +34,6 @@ static void describe_host_weight(struct planner *planner, struct region *region,
         region->hash = hash_bytes(region->data, bytes);
     }
     hash_add_int(&region->hash, storage->dtype);
-    hash_add_int(&region->hash, storage->exact && dtype_size(storage->dtype) == 8);
 }
 
 int region_for(struct planner *planner, const struct storage *storage)
@@ -41,10 +41,8 @@ int region_for(struct planner *planner, const struct storage *storage)
     struct usage *usage = &planner->usage[storage->id];
     if (usage->region != NO_REGION)
         return usage->region;
-    usage->region = add_region(planner, kind_of(storage, usage), storage->count);
+    usage->region = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count);
     struct region *region = &planner->plan->regions[usage->region];
-    region->dtype = storage->dtype;
-    region->exact = storage->exact;
     region->written = usage->writers > 0;
     region->exported = usage->exported && region->written;
     if (storage->source == SOURCE_PORT)
@@ -58,7 +56,7 @@ int status_region(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     if (plan->status == NO_REGION) {
-        plan->status = add_region(planner, REGION_STATUS, STATUS_WORDS);
+        plan->status = add_region(planner, REGION_STATUS, DTYPE_INT32, STATUS_WORDS);
         plan->regions[plan->status].exported = true;
     }
     return plan->status;

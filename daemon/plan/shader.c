@@ -54,15 +54,30 @@ static const char *file_text(const char *name, const char *extension)
     return file->text;
 }
 
-/* Leaving math.glsl out saves the compiler from parsing it. */
-static bool uses_math(const struct prim *prim)
+static bool is_function(enum scalar_op op)
 {
-    for (int i = 0; i < prim->expr_count; i++) {
-        enum scalar_op op = prim->exprs[i].op;
-        if (op >= OP_FLOOR || op == OP_MOD || op == OP_FMOD || op == OP_POW)
-            return true;
+    return op >= OP_FLOOR || op == OP_MOD || op == OP_FMOD || op == OP_POW;
+}
+
+/* Each file that is left out saves the compiler from parsing it. */
+static void add_operations(struct shader *shader, const struct prim *prim)
+{
+    bool math = false, longs = false, doubles = false, double_math = false;
+    for (const struct expr *expr = prim->exprs; expr < prim->exprs + prim->expr_count; expr++) {
+        longs |= dtype_is_wide(expr->dtype);
+        doubles |= expr->dtype == DTYPE_FLOAT64;
+        double_math |= expr->dtype == DTYPE_FLOAT64 && expr_cost(prim, expr) == LOOPING_COST;
+        math |= format_of(expr->dtype)->dtype == DTYPE_FLOAT32 && is_function(expr->op);
     }
-    return false;
+    const char *names[] = {"scalar",
+                           math ? "math" : NULL,
+                           longs ? "long" : NULL,
+                           doubles ? "double" : NULL,
+                           double_math ? "double_math" : NULL,
+                           prim_has_faults(prim) ? "checked" : NULL};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i])
+            shader->parts[shader->part_count++] = file_text(names[i], ".glsl");
 }
 
 static const char *keep(struct planner *planner, const struct text *text)
@@ -77,11 +92,7 @@ static struct shader *assemble(struct kernel *kernel, struct hash hash)
     *shader = (struct shader){hash, kernel->name};
     shader->parts[shader->part_count++] = keep(planner, &planner->head);
     shader->parts[shader->part_count++] = file_text("kernel", ".glsl");
-    shader->parts[shader->part_count++] = file_text("scalar", ".glsl");
-    if (uses_math(kernel->prim))
-        shader->parts[shader->part_count++] = file_text("math", ".glsl");
-    if (prim_has_faults(kernel->prim))
-        shader->parts[shader->part_count++] = file_text("checked", ".glsl");
+    add_operations(shader, kernel->prim);
     shader->parts[shader->part_count++] = keep(planner, &planner->body);
     if (kernel->prim->kind == PRIM_MATMUL)
         shader->parts[shader->part_count++] = file_text("tile", ".glsl");

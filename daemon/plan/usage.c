@@ -6,7 +6,15 @@ bool prim_has_faults(const struct prim *prim)
     for (int i = 0; i < prim->expr_count; i++)
         if (prim->exprs[i].fault)
             return true;
-    return prim->fold_fault;
+    return false;
+}
+
+bool prim_loops(const struct prim *prim)
+{
+    for (int i = 0; i < prim->expr_count; i++)
+        if (expr_cost(prim, &prim->exprs[i]) == LOOPING_COST)
+            return true;
+    return false;
 }
 
 int prim_bindings(const struct prim *prim)
@@ -23,7 +31,7 @@ int root_cost(const struct prim *prim, enum root root)
     prim_reach(prim, prim->roots[root], reached);
     int cost = 0;
     for (int i = 0; i < prim->expr_count; i++)
-        cost += reached[i] ? scalar_op_info(prim->exprs[i].op)->cost : 0;
+        cost += reached[i] ? expr_cost(prim, &prim->exprs[i]) : 0;
     return cost;
 }
 

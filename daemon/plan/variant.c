@@ -56,15 +56,26 @@ static void choose_turns(struct kernel *kernel)
     }
     kernel->group_size = kernel->planner->limits->lanes;
     int64_t spare = kernel->items / kernel->group_size / GROUPS_BEFORE_TURNS;
-    int64_t short_enough = TERMS_IN_TURNS / prim_extent(kernel->prim, ROLE_SERIAL);
+    int64_t short_enough =
+        prim_loops(kernel->prim) ? 0 : TERMS_IN_TURNS / prim_extent(kernel->prim, ROLE_SERIAL);
     kernel->turns = (int)MIN(MIN(spare, short_enough) + 1, MOST_TURNS);
     define_uniform(kernel, "TURNS", kernel->turns);
+}
+
+/* Lanes repeat the code, which for float64 is long. The folds' kernels need GLSL's own vectors. */
+static bool can_have_lanes(const struct prim *prim)
+{
+    for (int i = 0; i < prim->expr_count; i++)
+        if (prim->exprs[i].dtype == DTYPE_FLOAT64)
+            return false;
+    return !prim_loops(prim) && (prim->kind == PRIM_MAP || !dtype_is_wide(prim->fold_dtype));
 }
 
 static void choose_map(struct kernel *kernel)
 {
     const struct prim *prim = kernel->prim;
-    kernel->lane_dim = prim_last_dim(prim, ROLE_OUTER);
+    if (can_have_lanes(prim))
+        kernel->lane_dim = prim_last_dim(prim, ROLE_OUTER);
     kernel->name = "map";
     kernel->group_size = kernel->planner->limits->group_size;
     kernel->items = outer_items(kernel);
@@ -87,8 +98,8 @@ static bool reads_along(const struct prim *prim, enum root root, int dim, int64_
 
 static bool suits_lanes(const struct prim *prim, int dim)
 {
-    return extent_of(prim, dim) % LANES == 0 && reads_along(prim, ROOT_TERM, dim, 1) &&
-           !reads_along(prim, ROOT_KEY, dim, 0);
+    return can_have_lanes(prim) && extent_of(prim, dim) % LANES == 0 &&
+           reads_along(prim, ROOT_TERM, dim, 1) && !reads_along(prim, ROOT_KEY, dim, 0);
 }
 
 static bool is_small_window(const struct prim *prim)
@@ -197,7 +208,8 @@ static void choose_scan(struct kernel *kernel)
     const struct prim *prim = kernel->prim;
     int inner = prim_last_dim(prim, ROLE_SERIAL);
     bool keyed = prim->roots[ROOT_KEY] != NO_EXPR;
-    bool along_memory = !keyed && kernel->lane_dim == NO_DIM && lines_lie_along_memory(prim);
+    bool along_memory = !keyed && kernel->lane_dim == NO_DIM && can_have_lanes(prim) &&
+                        lines_lie_along_memory(prim);
     bool staged = along_memory && folds_together(kernel, CHOICE_SCAN) &&
                   extent_of(prim, inner) >= SHORTEST_STAGED_LINE;
     bool along_run = along_memory && !staged && extent_of(prim, inner) % LANES == 0;
@@ -225,9 +237,6 @@ static void choose_fold(struct kernel *kernel)
         choose_scan(kernel);
     kernel->item_work = element_work(prim, ROOT_TERM) * prim_size(prim) / kernel->items;
     define_runs(kernel);
-    define_uniform(
-        kernel, "IDENTITY_BITS",
-        element_to_word(prim->fold_dtype, scalar_identity(prim->fold, prim->fold_dtype)));
 }
 
 /* How a matmul's results are shared out. */

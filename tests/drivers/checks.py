@@ -50,7 +50,7 @@ def ops(names: list[str]) -> Commands:
 
 
 def kernels(names: list[str]) -> Commands:
-    names = names or ["variants", "math", "fusion", "lowering"]
+    names = names or ["variants", "math", "wide", "fusion", "lowering"]
     return pytest([TESTS / f"python/test_{name}.py" for name in names])
 
 

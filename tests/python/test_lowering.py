@@ -15,7 +15,7 @@ def test_a_bound_past_32_bits_never_ties(oracle, op, bound):
     oracle.check(op, [bound, x])
 
 
-def test_a_saturated_constant_does_not_fail_the_request_that_planned_it(oracle):
+def test_a_constant_index_past_32_bits_is_out_of_range(oracle):
     model = text_model("""
         g (float[5] x) => (float[100] y) <int64[1] far = {1099511627776}, int64[1] n = {100}> {
             indices = Expand(far, n)

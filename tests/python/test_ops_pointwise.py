@@ -147,8 +147,7 @@ def test_bad_arguments(oracle, op, inputs, attrs, match):
     ("op", "inputs", "attrs", "match"),
     [
         ("Cast", [seeded(2)], {"to": TensorProto.BFLOAT16}, "bfloat16"),
-        ("BitCast", [ints(1)], {"to": TensorProto.DOUBLE}, "32-bit"),
-        ("Neg", [np.array([np.inf, 1e200])], {}, r"float64 value 1e\+200"),
+        ("BitCast", [np.ones(1, np.int16)], {"to": TensorProto.FLOAT16}, "float16"),
         ("Dropout", [seeded(2), np.float32(0.5), np.True_], {}, "training"),
     ],
 )
