@@ -8,6 +8,10 @@
 #include "onnx/onnx.h"
 #include "support/planning.h"
 
+enum {
+    WIDENED_ONE_IN = 11
+};
+
 static void emit(const char *folder, const struct shader *shader, enum test_device device)
 {
     char path[4096];
@@ -24,6 +28,15 @@ static void emit(const char *folder, const struct shader *shader, enum test_devi
     fclose(file);
 }
 
+/* Few of ONNX's models have float64. Those that this spoils are not planned. */
+static void widen_inputs(struct graph *graph)
+{
+    struct declaration *inputs = (struct declaration *)graph->inputs;
+    for (int i = 0; i < graph->main.input_count; i++)
+        if (inputs[i].dtype == DTYPE_FLOAT32)
+            inputs[i].dtype = DTYPE_FLOAT64;
+}
+
 int main(int argc, char **argv)
 {
     int emitted = 0;
@@ -32,6 +45,8 @@ int main(int argc, char **argv)
         enum test_device device = (enum test_device)(i % DEVICE_COUNT);
         struct error error;
         struct graph *graph = onnx_load_path(argv[i], &error);
+        if (graph && i % WIDENED_ONE_IN == 0)
+            widen_inputs(graph);
         struct plan *plan = graph ? plan_declared(graph, 1, device, &error) : NULL;
         for (const struct dispatch *at = plan ? plan->dispatches : NULL; at; at = at->next) {
             emit(argv[1], at->shader, device);
