@@ -137,9 +137,6 @@ static struct value *window_populations(const struct call *call, const struct va
         int64_t size = x->shape.dims[2 + i];
         if (attr_flag(call, "count_include_pad", false)) {
             size += axis->before + axis->after;
-            /* Before opset 19, ONNX Runtime pads an input that is shorter than the kernel. */
-            if (call->opset < 19 && !attr_flag(call, "ceil_mode", false))
-                size = MAX(size, axis->span);
             axis->before = 0;
         }
         counted.dims[2 + i] = size;
@@ -149,12 +146,20 @@ static struct value *window_populations(const struct call *call, const struct va
                  : fold_windows(OP_ADD, windows_of(v_expand(v_like(x, 1), counted), &window, NULL));
 }
 
+/* Whether ONNX Runtime takes for padding even what a window covers beyond the pads. */
+static bool counts_overhang(const struct call *call)
+{
+    bool quantized = call->node->domain[0];
+    return attr_flag(call, "count_include_pad", false) &&
+           (quantized || (call->opset < 19 && !attr_flag(call, "ceil_mode", false)));
+}
+
 struct value *average_pool(const struct call *call, struct value *x)
 {
     v_expect(x, FLOATS, "the input");
     struct window window = pool_window(call, x);
     struct value *windows = windows_of(x, &window, NULL);
-    struct value *populations = window_populations(call, x, window);
+    struct value *populations = counts_overhang(call) ? NULL : window_populations(call, x, window);
     if (populations)
         return v_div(fold_windows(OP_ADD, windows), v_with(OP_MAX, populations, 1));
     return v_squeeze(mean_over(windows, kernel_axes(windows)), kernel_axes(windows));

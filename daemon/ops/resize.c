@@ -368,6 +368,10 @@ static struct value *lower_resize(struct call *call)
         return v_expand(v_like(x, 0), shape);
     if (!crops && shape_equal(&shape, &x->shape))
         return x;
+    /* ONNX Runtime's antialiasing does the same for each axis. */
+    for (int axis = 0; resize.antialias && !crops && axis < shape.rank; axis++)
+        if (shape.dims[axis] == x->shape.dims[axis])
+            resize.axes[axis].scale = 1;
 
     struct value *y = resize.mode == NEAREST ? pick_nearest(&resize, x) : interpolate(&resize, x);
     for (int axis = 0; crops && axis < shape.rank; axis++)

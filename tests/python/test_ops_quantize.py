@@ -121,3 +121,9 @@ def test_matmul_nbits(oracle, bits, has_zeros):
 )
 def test_bad_input(oracle, op, inputs, attrs, match):
     oracle.refuses(op, inputs, attrs, match=match)
+
+
+def test_quantised_average_counts_an_overhang_as_padding(oracle):
+    x, unit = np.uint8([[[8, 16, 40]]]), [np.float32(1), np.uint8(0)]
+    attrs = {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    oracle.check("com.microsoft.QLinearAveragePool", [x, *unit, *unit], attrs)

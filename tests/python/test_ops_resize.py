@@ -56,6 +56,11 @@ def test_antialias(oracle, mode, policy):
     oracle.check("Resize", [IMAGE, None, None, ints(4, 3)], attrs)
 
 
+def test_antialias_leaves_an_axis_that_keeps_its_length(oracle):
+    inputs = [IMAGE, None, floats(1, 1, 0.5, 1.1)]
+    oracle.check("Resize", inputs, {"mode": "linear", "antialias": 1})
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_crop(oracle, mode):
     region = floats(0, 0, -0.2, 0.3, 1, 1, 0.7, 1.2)
