@@ -1,4 +1,6 @@
 /* Arithmetic, comparisons, logic and conversions, element by element. */
+#include <math.h>
+
 #include "ops/arguments.h"
 
 static struct value *unary(struct call *call)
@@ -83,8 +85,8 @@ static struct value *cheap_power(struct value *x, double exponent)
         return v_mul(cheap_power(x, exponent - 1), x);
     if (!dtype_is_float(x->dtype))
         return NULL;
-    if (exponent == 0.5)
-        return v_unary(OP_SQRT, x);
+    if (exponent == 0.5) /* Unlike a root, the power is 0 at -0 and infinite at -inf. */
+        return v_unary(OP_ABS, v_where(v_with(OP_EQUAL, x, -INFINITY), x, v_unary(OP_SQRT, x)));
     if (exponent == -0.5 || exponent == -1 || exponent == -2)
         return inverse(cheap_power(x, -exponent));
     return NULL;

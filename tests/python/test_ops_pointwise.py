@@ -46,6 +46,12 @@ def test_known_exponent(oracle, exponent):
     oracle.check("Pow", [floats(-3, -0.5, 0, 0.25, 7), Weight(floats(exponent).reshape(1, 1))])
 
 
+def test_a_power_of_a_half_is_not_quite_a_root(oracle):
+    x = floats(-np.inf, -0.0, -4, 4, np.inf)
+    oracle.check("Pow", [x, Weight(floats(0.5))], expected=[floats(np.inf, 0, np.nan, 2, np.inf)])
+    oracle.check("Pow", [x, Weight(floats(-0.5))], expected=[floats(0, np.inf, np.nan, 0.5, 0)])
+
+
 @pytest.mark.parametrize(
     ("x", "y"),
     [
