@@ -128,7 +128,8 @@ static bool step_job(struct engine *engine, struct job *job)
 START_TEST(two_paused_jobs_take_turns)
 {
     struct error error;
-    struct engine *engine = engine_open(&(struct engine_options){.device.baseline = _i}, &error);
+    struct engine *engine = engine_open(
+        &(struct engine_options){.device.baseline = _i, .memory_limit = 1 << 26}, &error);
     ck_assert_msg(engine, "%s", error.message);
     struct graph *graph = load_ok(model_new(pausing_graph(), OPSET));
     struct job jobs[] = {start_job(graph, sample_input(1)), start_job(graph, sample_input(3))};

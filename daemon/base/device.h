@@ -38,6 +38,7 @@ struct device_info {
     char renderer[128];
     char gl_version[128];
     bool software;               /* The CPU does its work. */
+    size_t own_memory;           /* Of a discrete card, if its driver tells; else 0. */
     const struct family *family; /* That plans are made for. */
     struct device_limits limits;
 };

@@ -89,6 +89,15 @@ bool renderer_is_software(const char *renderer)
     return matches(renderer, "llvmpipe|softpipe|SwiftShader|Basic Render Driver");
 }
 
+/* An integrated GPU reports what the firmware has set aside, or RAM itself. AMD's go by chip. */
+bool renderer_may_be_card(const char *renderer, const struct family *family)
+{
+    return matches(family->name, "amd|intel|nvidia") && !renderer_is_software(renderer) &&
+           !matches(renderer, "HD Graphics|Iris|Tegra|palm|sumo|aruba|kaveri|kabini|mullins|"
+                              "carrizo|stoney|raven|renoir|vangogh|yellow_carp|rembrandt|raphael|"
+                              "phoenix|strix|krackan|gfx1036|gfx1103|gfx115");
+}
+
 struct device_limits family_limits(const struct family *family, struct device_limits offered)
 {
     struct device_limits limits = offered;

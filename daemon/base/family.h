@@ -27,6 +27,8 @@ const struct family *family_of(const char *renderer, const char *vendor);
 bool family_precedes(const struct family *one, const struct family *other);
 /* Whether the CPU does the work, be it behind a layer such as zink or virgl. */
 bool renderer_is_software(const char *renderer);
+/* Whether the memory that its driver calls dedicated is a card's own, and all that it has. */
+bool renderer_may_be_card(const char *renderer, const struct family *family);
 /* The limits to plan with for this family, on a device that offers these. */
 struct device_limits family_limits(const struct family *family, struct device_limits offered);
 

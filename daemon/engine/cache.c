@@ -8,9 +8,9 @@ enum {
 };
 #define MAX_GROUP_BYTES (32 * MIB)
 
-/* The plans of one model, or of all single ops. They evict only each other. */
+/* The plans of one model, or of all single ops. Each group has a quota. */
 struct plan_group {
-    struct hash graph;         /* Zeros for single ops. */
+    struct hash graph;         /* Or SINGLE_OPS. */
     struct cached_plan *plans; /* The stalest first. */
     size_t count, bytes;
     size_t weight_bytes;
@@ -55,12 +55,26 @@ static void drop(struct engine *engine, struct cached_plan *cached)
     HASH_DELETE(hh, engine->plans, cached);
     DL_DELETE(group->plans, cached);
     group->bytes -= host_bytes(cached);
+    engine->plan_bytes -= host_bytes(cached);
     if (--group->count == 0) {
         DL_DELETE(engine->groups, group);
         free(group);
     }
     engine->stats.plans_cached--;
     cache_release(engine, cached);
+}
+
+static bool drop_stalest(struct engine *engine)
+{
+    for (struct plan_group *group = engine->groups; group; group = group->next) {
+        for (struct cached_plan *cached = group->plans; cached; cached = cached->next) {
+            if (cached->references == 1) {
+                drop(engine, cached);
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 static struct cached_plan *wrap(struct plan *plan, struct hash key)
@@ -88,7 +102,7 @@ static struct cached_plan *wrap(struct plan *plan, struct hash key)
 static void remember(struct engine *engine, struct cached_plan *cached)
 {
     const struct graph *graph = cached->plan->graph;
-    struct hash owner = graph->is_model ? graph->hash : (struct hash){0};
+    struct hash owner = graph->is_model ? graph->hash : SINGLE_OPS;
     struct plan_group *found = find_group(engine, owner);
     struct plan_group *group = found ? found : calloc(1, sizeof *group);
     if (group)
@@ -106,11 +120,14 @@ static void remember(struct engine *engine, struct cached_plan *cached)
     DL_APPEND(group->plans, cached);
     group->count++;
     group->bytes += host_bytes(cached);
+    engine->plan_bytes += host_bytes(cached);
     engine->stats.plans_cached++;
     weights_ready(engine, cached); /* Before their other holders go. */
     while (group->plans != cached &&
            (group->count > MAX_GROUP_PLANS || group->bytes > MAX_GROUP_BYTES))
         drop(engine, group->plans);
+    while (engine->plan_bytes > MAX(engine->plan_limit, MAX_GROUP_BYTES) && drop_stalest(engine))
+        continue;
 }
 
 static void mark_fresh(struct engine *engine, struct cached_plan *cached)
@@ -165,15 +182,7 @@ static bool strip_waiting(struct engine *engine)
 
 bool cache_evict(struct engine *engine)
 {
-    for (struct plan_group *group = engine->groups; group; group = group->next) {
-        for (struct cached_plan *cached = group->plans; cached; cached = cached->next) {
-            if (cached->references == 1) {
-                drop(engine, cached);
-                return true;
-            }
-        }
-    }
-    return strip_waiting(engine);
+    return drop_stalest(engine) || strip_waiting(engine);
 }
 
 void cache_clear(struct engine *engine)
@@ -186,7 +195,7 @@ void engine_forget(struct engine *engine, struct hash graph)
 {
     for (struct plan_group *group; (group = find_group(engine, graph));)
         drop(engine, group->plans);
-    gpu_unbind(engine->gpu);
+    memory_settle(engine);
 }
 
 static size_t weigh(const struct engine *engine, const struct plan_group *group)

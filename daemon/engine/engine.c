@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/family.h"
 #include "base/log.h"
@@ -8,10 +7,14 @@
 /* Carried tensors are copied in and out of a batch, which pays only while they are small. */
 #define LARGEST_STAGED_PORT MIB
 
-static size_t usual_memory_limit(const struct family *family)
+static size_t memory_limit(const struct engine_options *options, const struct device_info *device)
 {
-    size_t half = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 2;
-    return family->memory ? MIN(family->memory, half) : half;
+    if (options->memory_limit)
+        return options->memory_limit;
+    if (device->own_memory) /* The driver and a desktop need some too. */
+        return device->own_memory - device->own_memory / 8;
+    size_t cap = device->family->memory;
+    return cap ? MIN(cap, options->ram_limit) : options->ram_limit;
 }
 
 struct engine *engine_open(const struct engine_options *options, struct error *error)
@@ -29,9 +32,8 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         return NULL;
     }
     engine->limits = &gpu_info(engine->gpu)->limits;
-    engine->stats.device_limit = options->memory_limit
-                                     ? options->memory_limit
-                                     : usual_memory_limit(gpu_info(engine->gpu)->family);
+    engine->stats.device_limit = memory_limit(options, gpu_info(engine->gpu));
+    engine->plan_limit = options->plan_bytes;
     engine->pace.slice_work = FIRST_SLICE_WORK;
     return engine;
 }
@@ -86,11 +88,13 @@ struct engine_stats engine_stats(const struct engine *engine)
     return stats;
 }
 
-void engine_trim(struct engine *engine)
+bool engine_trim(struct engine *engine, bool idle)
 {
     bin_empty(engine);
-    spares_drop(engine);
-    gpu_unbind(engine->gpu);
+    bool dropped = spares_drop_above(engine, idle ? 0 : 2 * engine->largest_need);
+    engine->largest_need = 0;
+    memory_settle(engine);
+    return dropped;
 }
 
 static struct cached_plan *plan_for(struct engine *engine, struct task *task)

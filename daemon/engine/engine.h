@@ -7,11 +7,14 @@
 #define TKD_ENGINE_ENGINE_H
 
 #include "base/device.h"
+#include "base/pool.h"
 #include "graph/graph.h"
 
 struct engine_options {
     struct device_options device;
-    size_t memory_limit; /* Of device memory; 0 for the default. */
+    size_t memory_limit; /* Of device memory; 0 for the default, which is most of a card's own, */
+    size_t ram_limit;    /* or at most this on a device that has none. */
+    size_t plan_bytes;   /* Of the host's memory, for the plans of all graphs. */
 };
 
 struct engine_stats {
@@ -32,10 +35,15 @@ bool engine_lost(const struct engine *engine);
 bool engine_compiling(const struct engine *engine);
 /* The device memory that the weights of the graph with this hash take. */
 size_t engine_graph_bytes(const struct engine *engine, struct hash graph);
+/* In place of a graph's hash. */
+#define SINGLE_OPS ((struct hash){0})
 /* Drops the plans of the graph with this hash, and with them its weights. */
 void engine_forget(struct engine *engine, struct hash graph);
-/* Gives back the scratch memory that is kept between batches. For when the queue falls idle. */
-void engine_trim(struct engine *engine);
+/*
+ * Gives back the memory that is kept between batches: all of it if `idle`, and otherwise what is
+ * far more than any batch has needed since the last call. Returns whether there was any.
+ */
+bool engine_trim(struct engine *engine, bool idle);
 
 /*
  * A tensor that stays on the device between requests. These four are for any thread; the memory
@@ -65,7 +73,8 @@ struct task_request {
     /* Optional. Each output that still fits is written here, at a multiple of 64 bytes. */
     void *room;
     size_t room_bytes;
-    bool profile; /* Time each dispatch. Such a task shares a batch with no other. */
+    struct ration *ration; /* Optional. Pays for the other outputs. */
+    bool profile;          /* Time each dispatch. Such a task shares a batch with no other. */
     /* Seeded random ops draw the same in tasks with one number, and unrelated values otherwise. */
     uint64_t number;
 };

@@ -16,12 +16,15 @@ struct engine {
     const struct device_limits *limits;
     struct engine_stats stats;
     struct buffer spares[SPARE_BUFFERS];
-    size_t shortfall; /* What was lacking when memory was last refused. */
-    struct bin *bin;  /* Where other threads leave resident tensors. */
+    size_t shortfall;    /* What was lacking when memory was last refused. */
+    size_t largest_need; /* Of a spare, since the last engine_trim(). */
+    size_t given_bytes;  /* Since the driver was last made to let go. */
+    struct bin *bin;     /* Where other threads leave resident tensors. */
     struct weight *weights;
     uint64_t weight_changes; /* How often a plan has taken or let go of one. */
     struct cached_plan *plans;
-    struct plan_group *groups; /* The stalest first. */
+    size_t plan_bytes, plan_limit; /* On the host. */
+    struct plan_group *groups;     /* The stalest first. */
     struct pace pace;
 };
 
@@ -34,6 +37,8 @@ bool engine_confirm(struct engine *engine, struct tally *tally, struct error *er
 bool memory_make_room(struct engine *engine, size_t bytes, struct error *error);
 bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error);
 void memory_give(struct engine *engine, struct buffer *buffer);
+/* Has the driver free what has been given back. */
+void memory_settle(struct engine *engine);
 /* buffer_map(), for which a driver may need memory too. */
 uint32_t *memory_map(struct engine *engine, struct location at, size_t bytes, bool overwrite,
                      struct error *error);
@@ -45,7 +50,8 @@ void spare_give(struct engine *engine, struct buffer *buffer);
 /* A spare or a new buffer of at least `bytes`, or if `lean` of just that. */
 bool scratch_take(struct engine *engine, size_t bytes, bool lean, struct buffer *buffer,
                   struct error *error);
-/* Returns whether there were any. */
+/* These return whether there were any. */
+bool spares_drop_above(struct engine *engine, size_t bytes);
 bool spares_drop(struct engine *engine);
 size_t memory_free_for_scratch(const struct engine *engine);
 
@@ -141,6 +147,7 @@ struct task {
     int output_count;
     char *room;
     size_t room_bytes, room_used;
+    struct ration *ration;
 
     struct port *ports;
     int port_count;

@@ -1,5 +1,7 @@
 #include "engine/internal.h"
 
+#define WORTH_A_DISPATCH (8 * MIB)
+
 static size_t unused(const struct engine *engine)
 {
     return engine->stats.device_limit - engine->stats.device_bytes;
@@ -12,9 +14,8 @@ static bool reclaim(struct engine *engine)
     size_t before = engine->stats.device_bytes;
     while (engine->stats.device_bytes == before && (spares_drop(engine) || cache_evict(engine)))
         continue;
-    /* The driver keeps a destroyed buffer while it is bound or in use. */
-    gpu_unbind(engine->gpu);
-    gpu_finish();
+    memory_settle(engine);
+    gpu_finish(); /* The driver keeps a destroyed buffer while it is in use. */
     return engine->stats.device_bytes < before;
 }
 
@@ -57,6 +58,8 @@ bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, str
         return false;
     if (bytes > unused(engine))
         spares_drop(engine);
+    if (engine->given_bytes >= WORTH_A_DISPATCH)
+        memory_settle(engine);
     struct error refusal; /* `error` may be a task's, which fails if it is ever set. */
     for (int tries = 1; !buffer_create(engine->gpu, bytes, buffer, &refusal); tries++) {
         if (worth_retrying(engine, &refusal, tries))
@@ -86,12 +89,23 @@ uint32_t *memory_map(struct engine *engine, struct location at, size_t bytes, bo
 void memory_give(struct engine *engine, struct buffer *buffer)
 {
     engine->stats.device_bytes -= buffer->bytes;
+    engine->given_bytes += buffer->bytes;
     buffer_destroy(buffer);
+}
+
+void memory_settle(struct engine *engine)
+{
+    gpu_unbind(engine->gpu);
+    if (engine->given_bytes < WORTH_A_DISPATCH)
+        return;
+    gpu_apply_bindings(engine->gpu);
+    engine->given_bytes = 0;
 }
 
 bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer *buffer)
 {
     struct buffer *best = NULL;
+    engine->largest_need = MAX(engine->largest_need, least);
     for (struct buffer *spare = engine->spares; spare < engine->spares + SPARE_BUFFERS; spare++)
         if (spare->bytes >= least && spare->bytes <= (best ? best->bytes : most))
             best = spare;
@@ -127,13 +141,18 @@ void spare_give(struct engine *engine, struct buffer *buffer)
         memory_give(engine, buffer);
 }
 
-bool spares_drop(struct engine *engine)
+bool spares_drop_above(struct engine *engine, size_t bytes)
 {
     size_t before = engine->stats.device_bytes;
     for (int i = 0; i < SPARE_BUFFERS; i++)
-        if (engine->spares[i].name)
+        if (engine->spares[i].bytes > bytes)
             memory_give(engine, &engine->spares[i]);
     return engine->stats.device_bytes < before;
+}
+
+bool spares_drop(struct engine *engine)
+{
+    return spares_drop_above(engine, 0);
 }
 
 size_t memory_free_for_scratch(const struct engine *engine)

@@ -46,6 +46,7 @@ struct task *task_create(const struct task_request *request, struct error *error
     task->variants = request->variants;
     task->room = request->room;
     task->room_bytes = request->room ? request->room_bytes : 0;
+    task->ration = request->ration;
     task->profiled = request->profile;
     task->number = request->number;
     task->key = first_key(task);
@@ -194,7 +195,7 @@ static void *take_memory(struct task *task, size_t bytes)
 {
     size_t start = (size_t)round_up((int64_t)task->room_used, ROOM_ALIGNMENT);
     if (bytes == 0 || start + bytes > task->room_bytes)
-        return malloc(MAX(bytes, 1));
+        return ration_take(task->ration, bytes) ? malloc(MAX(bytes, 1)) : NULL;
     task->room_used = start + bytes;
     return task->room + start;
 }

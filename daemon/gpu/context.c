@@ -94,7 +94,7 @@ static GLint dedicated_memory(const struct candidate *candidate)
     if (create_context(&asking, EGL_OPENGL_API, false) && make_current(&asking))
         glGetIntegerv(GL_GPU_MEMORY_INFO_DEDICATED_VIDMEM_NVX, &size);
     context_close(&asking);
-    return size;
+    return MAX(size, 0);
 }
 
 static bool is_better(const struct candidate *one, const struct candidate *other)
@@ -166,5 +166,7 @@ bool context_open(const char *device, struct context *context, struct error *err
         best = next;
     }
     *context = best.context;
+    if (best.family && renderer_may_be_card(best.renderer, best.family))
+        context->own_memory = (size_t)dedicated_memory(&best) * KIB;
     return (best.family && make_current(context)) || report_none(device, choices, error);
 }

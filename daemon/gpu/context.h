@@ -35,7 +35,8 @@ struct display {
 struct context {
     EGLDisplay display;
     EGLContext handle;
-    bool robust; /* It reports resets. */
+    bool robust;       /* It reports resets. */
+    size_t own_memory; /* As in struct device_info. */
     struct cache_index *cache_indexes;
 };
 
@@ -54,7 +55,8 @@ struct gpu {
     GLsync slice;                      /* The end of the one in flight. */
     GLuint tickets;                    /* The counter that deals items out. */
     GLuint probe;                      /* A program that only counts itself. */
-    uint32_t tally_start;              /* Of the latest tally. */
+    GLuint sweeper;       /* A program that only uses its bindings; 0 until it is needed. */
+    uint32_t tally_start; /* Of the latest tally. */
 };
 
 /* Returns how many there are. None is initialised, and some may be EGL_NO_DISPLAY. */

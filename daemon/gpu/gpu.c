@@ -52,6 +52,7 @@ static void describe(struct gpu *gpu, const struct device_options *options)
     struct device_info *info = &gpu->info;
     (void)snprintf(info->renderer, sizeof info->renderer, "%s", glGetString(GL_RENDERER));
     (void)snprintf(info->gl_version, sizeof info->gl_version, "%s", glGetString(GL_VERSION));
+    info->own_memory = gpu->context.own_memory;
     info->software = renderer_is_software(info->renderer);
     const struct family *own = family_of(info->renderer, (const char *)glGetString(GL_VENDOR));
     struct device_limits offered = query_limits();

@@ -82,5 +82,7 @@ void gpu_end_slice(struct gpu *gpu);
 void gpu_finish(void);
 /* A destroyed buffer keeps its memory while it is bound. */
 void gpu_unbind(struct gpu *gpu);
+/* Mesa's drivers learn of that only at a dispatch, so this runs a trivial one. */
+void gpu_apply_bindings(struct gpu *gpu);
 
 #endif

@@ -1,4 +1,6 @@
 /* Dispatching, and keeping the device no more than a slice ahead. */
+#include <stdio.h>
+
 #include "gpu/context.h"
 
 enum { /* The locations in shaders/kernel.glsl. */
@@ -84,4 +86,39 @@ void gpu_unbind(struct gpu *gpu)
         if (gpu->info.limits.texture_buffers)
             bind(slot, ACCESS_FETCH_WORDS, spare, gpu->spare.bytes);
     }
+}
+
+/* Mesa brings a binding up to date only for a program that has it. */
+static const char sweeper_source[] =
+    "layout(local_size_x = 1) in;\n"
+    "layout(std430, binding = 0) buffer Spare { uint word; } buffers[SLOTS];\n"
+    "#if TEXTURES\n"
+    "layout(binding = 0) uniform highp usamplerBuffer texels;\n"
+    "void main() { buffers[SLOTS - 1].word = texelFetch(texels, 0).x; }\n"
+    "#else\n"
+    "void main() { buffers[SLOTS - 1].word = 0u; }\n"
+    "#endif\n";
+
+static GLuint make_sweeper(const struct gpu *gpu)
+{
+    char defines[64];
+    (void)snprintf(defines, sizeof defines, "#define SLOTS %d\n#define TEXTURES %d\n",
+                   gpu->info.limits.bindings, gpu->info.limits.texture_buffers);
+    const char *parts[] = {gpu->version_line, defines, sweeper_source};
+    return glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
+}
+
+void gpu_apply_bindings(struct gpu *gpu)
+{
+    if (!gpu->sweeper)
+        gpu->sweeper = make_sweeper(gpu);
+    GLint linked = GL_FALSE;
+    glGetProgramiv(gpu->sweeper, GL_LINK_STATUS, &linked);
+    if (!linked)
+        return;
+    glUseProgram(gpu->sweeper);
+    gpu_barrier();
+    glDispatchCompute(1, 1, 1);
+    gpu_barrier();
+    glFlush();
 }

@@ -47,8 +47,15 @@ static bool read_sent(struct source *source, const char *location, size_t offset
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error)
 {
+    return onnx_load_within(NULL, bytes, size, files, file_count, error);
+}
+
+struct graph *onnx_load_within(struct ration *ration, const void *bytes, size_t size,
+                               const struct onnx_file *files, size_t file_count,
+                               struct error *error)
+{
     struct arena arena = {0};
-    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size},
+    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size, ration},
                               arena_copy(&arena, files, file_count, sizeof *files),
                               file_count};
     if (!sent.files) {

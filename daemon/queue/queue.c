@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "queue/runner.h"
 
-#define IDLE_BEFORE_TRIM_NS (3 * NS_PER_SECOND)
+#define TRIM_INTERVAL_NS (3 * NS_PER_SECOND)
 
 struct forgotten {
     struct hash graph;
@@ -37,7 +37,7 @@ struct queue {
 
     /* The GPU thread's. */
     struct runner runner;
-    uint64_t trim_ns, steps;
+    uint64_t trim_ns, busy_trim_ns, steps;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -114,6 +114,20 @@ static void read_inbox(struct runner *runner, const struct inbox *inbox)
     }
 }
 
+/* A trickle of small requests must not keep what one large one took. */
+static void trim_if_due(struct queue *queue, bool active)
+{
+    uint64_t now = clock_ns();
+    if (now >= (active ? queue->busy_trim_ns : queue->trim_ns)) {
+        if (engine_trim(queue->runner.engine, !active) || !active)
+            malloc_trim(0); /* Unloaded models and sent outputs leave holes in the heap. */
+        queue->busy_trim_ns = now + TRIM_INTERVAL_NS;
+        queue->trim_ns = NEVER;
+    }
+    if (active)
+        queue->trim_ns = now + TRIM_INTERVAL_NS;
+}
+
 static void serve(struct queue *queue)
 {
     struct runner *runner = &queue->runner;
@@ -124,13 +138,7 @@ static void serve(struct queue *queue)
         if (inbox.close)
             return;
         busy = runner_step(runner);
-        if (busy || !is_empty(&inbox)) {
-            queue->trim_ns = clock_ns() + IDLE_BEFORE_TRIM_NS;
-        } else if (clock_ns() >= queue->trim_ns) {
-            engine_trim(runner->engine);
-            malloc_trim(0); /* Unloaded models and sent outputs leave holes in the heap. */
-            queue->trim_ns = NEVER;
-        }
+        trim_if_due(queue, busy || !is_empty(&inbox));
         publish(queue);
     }
 }

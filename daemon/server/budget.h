@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/pool.h"
 
 enum budget {
     BUDGET_REQUESTS, /* Bytes of half-received and queued requests, and of unread replies. */
@@ -22,6 +23,7 @@ enum {
 struct account {
     struct account *parent; /* NULL for the total. */
     uint64_t used[BUDGET_COUNT], limit[BUDGET_COUNT];
+    struct host_pool *pools[BUDGET_COUNT]; /* For the budgets that share one. */
 };
 
 /* A user may take three quarters of the total and a connection half, so neither can take it all. */
@@ -30,6 +32,9 @@ void account_open(struct account *account, struct account *parent);
 /* Whether `amount` more would fit. The error is `too_large` if it never could. */
 bool budget_check(const struct account *account, enum budget budget, uint64_t amount,
                   struct error *error);
+/* For work that a pool refused: has the error name the budget, unless that has room by now. */
+void budget_explain(const struct account *account, enum budget budget, const struct ration *ration,
+                    struct error *error);
 /* Whether any level has been charged past its limit. */
 bool budget_exceeded(const struct account *account, enum budget budget);
 /* Charges whether or not it fits. */

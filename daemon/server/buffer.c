@@ -5,7 +5,6 @@
 #include "base/macros.h"
 #include "base/size.h"
 
-#define MOST_SPARE_BYTES (256 * MIB)
 #define WORTH_HUGE_PAGES (16 * MIB) /* Faulting in small ones takes longer than the reading. */
 
 bool buffer_grow(struct buffer *buffer, size_t capacity)
@@ -46,26 +45,31 @@ struct buffer buffer_pool_take(struct buffer_pool *pool, size_t largest)
 
 void buffer_pool_give(struct buffer_pool *pool, struct buffer *buffer)
 {
-    if (!buffer->bytes || buffer->capacity > MOST_SPARE_BYTES) {
+    if (!buffer->bytes || buffer->capacity > pool->limit) {
         buffer_free(buffer);
         return;
     }
-    while (pool->count == COUNT_OF(pool->spares) ||
-           pool->bytes + buffer->capacity > MOST_SPARE_BYTES) {
-        struct buffer evicted = buffer_pool_take(pool, MOST_SPARE_BYTES);
+    while (pool->count == COUNT_OF(pool->spares) || pool->bytes + buffer->capacity > pool->limit) {
+        struct buffer evicted = buffer_pool_take(pool, pool->limit);
         buffer_free(&evicted);
     }
-    pool->spares[pool->count++] = *buffer;
+    pool->spares[pool->count++] = (struct buffer){buffer->bytes, buffer->capacity};
     pool->bytes += buffer->capacity;
-    pool->used = true;
     *buffer = (struct buffer){0};
 }
 
 void buffer_pool_age(struct buffer_pool *pool)
 {
-    if (!pool->used)
-        buffer_pool_free(pool);
-    pool->used = false;
+    size_t kept = 0;
+    for (struct buffer *spare = pool->spares; spare < pool->spares + pool->count; spare++) {
+        if (spare->stale) {
+            pool->bytes -= spare->capacity;
+            buffer_free(spare);
+        } else {
+            pool->spares[kept++] = (struct buffer){spare->bytes, spare->capacity, true};
+        }
+    }
+    pool->count = kept;
 }
 
 void buffer_pool_free(struct buffer_pool *pool)

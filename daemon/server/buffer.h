@@ -12,12 +12,12 @@
 struct buffer {
     char *bytes;
     size_t capacity;
+    bool stale; /* A spare that was there at the last buffer_pool_age(). */
 };
 
 struct buffer_pool {
     struct buffer spares[16];
-    size_t count, bytes;
-    bool used; /* Since the last buffer_pool_age(). */
+    size_t count, bytes, limit;
 };
 
 bool buffer_grow(struct buffer *buffer, size_t capacity);
@@ -27,7 +27,7 @@ void buffer_free(struct buffer *buffer);
 struct buffer buffer_pool_take(struct buffer_pool *pool, size_t largest);
 /* Keeps or frees the buffer, and empties `buffer`. */
 void buffer_pool_give(struct buffer_pool *pool, struct buffer *buffer);
-/* Frees the spares if none was given since the last call. */
+/* Frees the spares that have lain unused since the last call. */
 void buffer_pool_age(struct buffer_pool *pool);
 void buffer_pool_free(struct buffer_pool *pool);
 

@@ -83,6 +83,7 @@ void connection_open(struct server *server, int fd)
     read_command(connection);
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     DL_APPEND(server->connections, connection);
+    server->deserted_chores = 0;
     connection_touch(connection);
 }
 

@@ -38,7 +38,7 @@ static bool is_saturated(const struct connection *connection)
     const struct options *options = connection->server->options;
     uint64_t held = held_bytes(connection), waits_below = connection->input.waits_below;
     return HASH_COUNT(connection->in_flight) >= options->max_in_flight ||
-           held >= (waits_below ? waits_below : options->max_backlog) ||
+           held >= (waits_below ? waits_below : connection->server->max_backlog) ||
            (held > 0 && budget_exceeded(&connection->account, BUDGET_REQUESTS));
 }
 

@@ -16,6 +16,7 @@ struct load {
     struct request *request;
     const char *name; /* NULL for a private model. */
     struct parse parse;
+    size_t deposit; /* Charged for the model while its weights are written out. */
     struct load *prev, *next;
 };
 
@@ -103,11 +104,25 @@ static bool install(struct load *load, struct graph *graph, struct error *error)
     return installed;
 }
 
+static bool admit(struct parse *parse, const struct graph *graph, struct error *error)
+{
+    struct load *load = CONTAINER_OF(parse, struct load, parse);
+    struct connection *connection = load->request->connection;
+    if (!may_take_name(connection, load->name, error) ||
+        !budget_take(model_payer(connection, load->name), BUDGET_MODELS, model_cost(graph), error))
+        return false;
+    load->deposit = model_cost(graph);
+    return true;
+}
+
 static void on_parsed(struct parse *parse, struct graph *graph, struct error *error)
 {
     struct load *load = CONTAINER_OF(parse, struct load, parse);
     struct request *request = load->request;
     struct connection *connection = request->connection;
+    budget_refund(model_payer(connection, load->name), BUDGET_MODELS, load->deposit);
+    if (!graph)
+        budget_explain(&connection->server->account, BUDGET_REQUESTS, &parse->ration, error);
     DL_DELETE(connection->loads, load);
     if (connection->loads)
         parse_start(connection->server, &connection->loads->parse);
@@ -191,9 +206,12 @@ static bool read_name(struct load *load, const msgpack_object *name, struct erro
            may_take_name(load->request->connection, load->name, error);
 }
 
-/* The graph that the worker makes is about as large as the files. */
+/* The worker draws on the pool as it goes. Without one, its graph is taken to be like the files. */
 static bool reserve_for_graph(struct load *load, struct error *error)
 {
+    load->parse.ration.pool = load->request->connection->account.pools[BUDGET_REQUESTS];
+    if (load->parse.ration.pool)
+        return true;
     uint64_t bytes = load->parse.size;
     for (size_t i = 0; i < load->parse.file_count; i++)
         bytes += load->parse.files[i].size;
@@ -214,7 +232,10 @@ bool method_model_load(struct request *request, const msgpack_object *arguments,
     *load = (struct load){
         .work = {stop_load},
         .request = request,
-        .parse = {.bytes = data->via.bin.ptr, .size = data->via.bin.size, .done = on_parsed},
+        .parse = {.bytes = data->via.bin.ptr,
+                  .size = data->via.bin.size,
+                  .admit = admit,
+                  .done = on_parsed},
     };
     if ((name && !read_name(load, name, error)) || (files && !read_files(load, files, error)) ||
         !argument_flag(value_get(arguments, "describe_only"), "describe_only", &load->parse.any_ops,

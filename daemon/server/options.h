@@ -17,9 +17,10 @@ struct options {
     const char *socket, *models, *device, *family;
     bool baseline, require_gpu, help, version;
     uint64_t max_batch, batch_delay_ns;
-    uint64_t max_message, max_in_flight, max_backlog, max_connections;
+    uint64_t max_message, max_in_flight, max_connections;
     uint64_t receive_timeout_ns, drain_timeout_ns, hang_timeout_ns;
     /* Where these are 0, the machine's memory decides. */
+    uint64_t memory, max_backlog;
     uint64_t device_memory, request_memory, model_memory, shm_memory, resident_memory;
     char default_socket[PATH_MAX];
 };

@@ -25,8 +25,8 @@ static size_t cost(const struct reply *reply)
 static void set_bytes(struct connection *connection, size_t bytes)
 {
     /* Stop well before the budget, past which outputs are thrown away. */
-    uint64_t most = MIN(connection->server->options->max_backlog,
-                        connection->account.limit[BUDGET_REQUESTS] / 4);
+    uint64_t most =
+        MIN(connection->server->max_backlog, connection->account.limit[BUDGET_REQUESTS] / 4);
     connection->output.bytes = bytes;
     atomic_store_explicit(&connection->output.stalled, bytes > most, memory_order_relaxed);
 }

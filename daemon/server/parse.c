@@ -15,8 +15,8 @@ static void read_graph(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
     parse->graph = parse->path ? onnx_load_path(parse->path, &parse->error)
-                               : onnx_load(parse->bytes, parse->size, parse->files,
-                                           parse->file_count, &parse->error);
+                               : onnx_load_within(&parse->ration, parse->bytes, parse->size,
+                                                  parse->files, parse->file_count, &parse->error);
     if (parse->graph && !parse->any_ops && !ops_check_graph(parse->graph, &parse->error))
         drop_graph(parse);
 }
@@ -49,13 +49,19 @@ static void finish(uv_work_t *work, int status)
 /* Writing the weights out is slow, so it is left out for a graph that is sure to be dropped. */
 static void on_read(uv_work_t *work, int status)
 {
-    const struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    if (parse->cancelled)
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    ration_return(&parse->ration);
+    if (parse->cancelled) {
         finish(work, UV_ECANCELED);
-    else if (parse->graph && !parse->any_ops && !registry_has_graph(work->loop->data, parse->graph))
-        uv_queue_work(work->loop, work, put_weights_away, finish);
-    else
+    } else if (!parse->graph || parse->any_ops ||
+               registry_has_graph(work->loop->data, parse->graph)) {
         finish(work, status);
+    } else if (parse->admit(parse, parse->graph, &parse->error)) {
+        uv_queue_work(work->loop, work, put_weights_away, finish);
+    } else {
+        drop_graph(parse);
+        finish(work, status);
+    }
 }
 
 void parse_start(struct server *server, struct parse *parse)

@@ -62,6 +62,16 @@ static void unshare_graph(struct server *server, struct shared_graph *shared)
     free(shared);
 }
 
+size_t model_cost(const struct graph *graph)
+{
+    return sizeof(struct model) + graph_bytes(graph);
+}
+
+struct account *model_payer(struct connection *loader, const char *name)
+{
+    return name ? &loader->user->account : &loader->account;
+}
+
 /* An owner pays for the whole graph, so that what it may load does not depend on others. */
 static bool charge(struct model *model, struct account *account, struct error *error)
 {
@@ -69,7 +79,7 @@ static bool charge(struct model *model, struct account *account, struct error *e
     size_t bytes = graph_bytes(model->shared->graph);
     size_t counted = model->shared->paying_models > 0 ? bytes : 0;
     budget_refund(total, BUDGET_MODELS, counted);
-    if (!budget_take(account, BUDGET_MODELS, sizeof *model + bytes, error)) {
+    if (!budget_take(account, BUDGET_MODELS, model_cost(model->shared->graph), error)) {
         budget_charge(total, BUDGET_MODELS, counted);
         return false;
     }
@@ -83,7 +93,7 @@ static void refund(struct model *model)
     size_t bytes = graph_bytes(model->shared->graph);
     if (--model->shared->paying_models > 0)
         budget_charge(&model->server->account, BUDGET_MODELS, bytes);
-    budget_refund(model->account, BUDGET_MODELS, sizeof *model + bytes);
+    budget_refund(model->account, BUDGET_MODELS, model_cost(model->shared->graph));
 }
 
 /* The hash is salted, so a name from before a restart does not find another model after it. */
@@ -109,7 +119,7 @@ static bool set_up(struct model *model, struct connection *loader, const char *n
         return true;
     model->kind = name ? MODEL_NAMED : MODEL_PRIVATE;
     model->owner = user_retain(model->server, loader->user->uid);
-    return charge(model, name ? &loader->user->account : &loader->account, error);
+    return charge(model, model_payer(loader, name), error);
 }
 
 struct model *model_create(struct server *server, struct connection *loader, const char *name,

@@ -50,6 +50,9 @@ bool model_check_name(const char *name, struct error *error);
  */
 struct model *model_create(struct server *server, struct connection *loader, const char *name,
                            struct graph *graph, struct error *error);
+/* What a client's model of this graph costs, and who pays. */
+size_t model_cost(const struct graph *graph);
+struct account *model_payer(struct connection *loader, const char *name);
 struct model *model_retain(struct model *model);
 void model_release(struct model *model);
 void model_record_job(struct model *model, const struct job *job);

@@ -244,6 +244,12 @@ static void on_warmup_limit(uv_timer_t *timer)
     warmup_cancel(&CONTAINER_OF(timer, struct reload, warmup_limit)->warmup);
 }
 
+static bool has_good_name(struct parse *parse, const struct graph *graph, struct error *error)
+{
+    (void)graph;
+    return model_check_name(CONTAINER_OF(parse, struct reload, parse)->current->name, error);
+}
+
 static void on_parsed(struct parse *parse, struct graph *graph, struct error *error)
 {
     struct reload *reload = CONTAINER_OF(parse, struct reload, parse);
@@ -275,7 +281,8 @@ static void advance(struct reload *reload)
     if (!is_running(reload, &error)) {
         end_pass(reload, &error);
     } else if (reload->current) {
-        reload->parse = (struct parse){.path = reload->current->path, .done = on_parsed};
+        reload->parse = (struct parse){
+            .path = reload->current->path, .admit = has_good_name, .done = on_parsed};
         parse_start(reload->server, &reload->parse);
         return;
     } else {

@@ -30,11 +30,12 @@ static void pack_limits(struct packer *packer, const struct connection *connecti
         {"max_tensor_elements", MAX_ELEMENTS},
         {"max_batch", options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH},
         {"max_in_flight", options->max_in_flight},
-        {"max_backlog_bytes", options->max_backlog},
+        {"max_backlog_bytes", connection->server->max_backlog},
         {"max_connections", connection->server->account.limit[BUDGET_CONNECTIONS]},
         {"request_bytes", budgets[BUDGET_REQUESTS]},
         {"model_bytes", budgets[BUDGET_MODELS]},
         {"shm_bytes", budgets[BUDGET_SHM]},
+        {"pool_bytes", connection->server->pool.limit},
         {"resident_bytes", budgets[BUDGET_RESIDENTS]},
         {"device_bytes", queue_status(connection->server->queue).engine.device_limit},
     };

@@ -72,6 +72,7 @@ static void conclude(struct run *run)
         error = *task_error(run->job.task);
     else if (run_reply(run, &error))
         return;
+    budget_explain(&run->request->connection->account, BUDGET_REQUESTS, &run->ration, &error);
     if (run->model)
         error_wrap(&error, "model \"%s\"", run->model->name);
     if (error.code == STATUS_OVERLOADED || error.code == STATUS_UNAVAILABLE)
@@ -85,6 +86,7 @@ static void on_return(struct job *job)
 {
     struct run *run = CONTAINER_OF(job, struct run, job);
     struct request *request = run->request;
+    ration_return(&run->ration);
     for (size_t i = 0; i < request->usage_count; i++)
         request->usages[i]->gpu_ns += job->costs.gpu_ns;
     if (run->model)
@@ -160,7 +162,7 @@ static bool read_keep(struct run *run, const msgpack_object *value, struct error
     return true;
 }
 
-static struct task *create_task(const struct run *run, struct error *error)
+static struct task *create_task(struct run *run, struct error *error)
 {
     const struct range *room = &run->room;
     struct task_request request = {
@@ -171,6 +173,7 @@ static struct task *create_task(const struct run *run, struct error *error)
         .variants = *run->request->connection->variants,
         .room = room->region ? room->region->bytes + room->offset : NULL,
         .room_bytes = room->size,
+        .ration = &run->ration,
         .profile = run->profile,
         .number = run->number,
     };
@@ -189,6 +192,7 @@ bool run_start(struct run *run, const msgpack_object *arguments, struct error *e
         !run_read_room(run, value_get(arguments, "room"), error) ||
         (run->model && !sequence_take(connection, run->model, &run->number, error)))
         return false;
+    run->ration.pool = connection->account.pools[BUDGET_REQUESTS];
     run->job = (struct job){
         .task = create_task(run, error),
         .graph = run->graph,

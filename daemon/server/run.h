@@ -26,7 +26,8 @@ struct run {
     struct range *shared_inputs;
     struct range room;
     bool profile;
-    uint64_t number; /* Among its connection's runs of the model: see sequence.h. */
+    uint64_t number;      /* Among its connection's runs of the model: see sequence.h. */
+    struct ration ration; /* Pays for the outputs until they are charged to the request. */
     struct job job;
     struct run *prev, *next; /* While parked. */
 };

@@ -15,6 +15,7 @@
 #include "server/fallback.h"
 #include "server/registry.h"
 #include "server/reload.h"
+#include "server/sizing.h"
 #include "server/systemd.h"
 #include "server/tuning.h"
 
@@ -24,6 +25,7 @@
 enum {
     EXIT_WRONG_DEVICE = 3, /* The units do not restart after it. */
     CHORES_MS = 1000,
+    CHORES_BEFORE_FORGETTING = 3,
     STOP_LIMIT_MS = 3000, /* For the GPU thread and the workers to end what they are in. */
     ACCEPTS_AT_ONCE = 64,
     MAX_REGIONS = 16384,
@@ -60,6 +62,9 @@ static void on_chores(uv_timer_t *handle)
     struct server *server = server_of(handle);
     watch_gpu(server);
     buffer_pool_age(&server->buffers);
+    server->deserted_chores = server->connections ? 0 : server->deserted_chores + 1;
+    if (server->deserted_chores == CHORES_BEFORE_FORGETTING)
+        queue_forget(server->queue, SINGLE_OPS);
     struct connection *connection;
     DL_FOREACH(server->connections, connection)
         input_check_timeout(connection);
@@ -223,14 +228,14 @@ static bool open_queue(struct server *server, struct error *error)
     const struct options *options = server->options;
     struct queue_options queue_options = {
         .engine = {{options->device, options->family ? family_named(options->family) : NULL,
-                    options->baseline},
-                   options->device_memory},
+                    options->baseline}},
         .scheduler = {.max_batch = options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH,
                       .fill_batches = options->max_batch || options->batch_delay_ns,
                       .delay_ns = options->batch_delay_ns},
         .notify = notify_loop,
         .context = &server->returns,
     };
+    sizing_for_engine(server, &queue_options.engine);
     server->queue = queue_open(&queue_options, error);
     if (!server->queue)
         return false;
@@ -242,11 +247,6 @@ static bool open_queue(struct server *server, struct error *error)
         return true;
     queue_close(server->queue);
     return false;
-}
-
-static uint64_t chosen_or(uint64_t chosen, uint64_t usual)
-{
-    return chosen ? chosen : usual;
 }
 
 /* A budget above the descriptors that there are would let one user take them all. */
@@ -264,17 +264,10 @@ static uint64_t connection_limit(uint64_t wanted)
 
 static void set_limits(struct server *server)
 {
-    const struct options *options = server->options;
-    uint64_t memory = uv_get_total_memory();
-    memory = MIN(memory, chosen_or(uv_get_constrained_memory(), memory));
-    uint64_t device_memory = queue_status(server->queue).engine.device_limit;
+    sizing_for_clients(server);
     uint64_t *limit = server->account.limit;
-    limit[BUDGET_REQUESTS] = chosen_or(options->request_memory, memory / 2);
-    limit[BUDGET_MODELS] = chosen_or(options->model_memory, memory / 2);
-    limit[BUDGET_SHM] = chosen_or(options->shm_memory, memory / 2);
-    limit[BUDGET_RESIDENTS] = chosen_or(options->resident_memory, device_memory / 2);
     limit[BUDGET_REGIONS] = MAX_REGIONS;
-    limit[BUDGET_CONNECTIONS] = connection_limit(options->max_connections);
+    limit[BUDGET_CONNECTIONS] = connection_limit(server->options->max_connections);
 }
 
 static bool open_handles(struct server *server, struct error *error)

@@ -47,9 +47,13 @@ struct server {
     struct user *users;
     struct model *models; /* Named and served; private ones are their connections'. */
     struct shared_graph *graphs;
-    struct reload *reload; /* The one under way, if any. */
-    size_t parsing;        /* Models that workers are reading. */
+    struct reload *reload;    /* The one under way, if any. */
+    uint64_t deserted_chores; /* In a row, with no client. */
+    size_t parsing;           /* Models that workers are reading. */
 
+    uint64_t memory; /* That the daemon fits itself to. */
+    uint64_t max_backlog;
+    struct host_pool pool;
     struct account account;
     struct buffer_pool buffers;
     struct usage usage;

@@ -153,6 +153,7 @@ void self_test_cancel(struct server *server) { (void)server; }
 void gpu_close(struct gpu *gpu) { (void)gpu; }
 void gpu_end_slice(struct gpu *gpu) { (void)gpu; }
 void gpu_unbind(struct gpu *gpu) { (void)gpu; }
+void gpu_apply_bindings(struct gpu *gpu) { (void)gpu; }
 void tally_destroy(struct tally *tally) { (void)tally; }
 void buffer_unmap(void) {}
 void gpu_barrier(void) {}

@@ -43,6 +43,23 @@ def test_the_best_gpu_is_taken(devices, best):
     assert device_of(daemon)["renderer"] == best
 
 
+@pytest.mark.parametrize(
+    ("dedicated", "renderer", "device", "pool"),
+    [
+        (256, CARD, 224, 768),
+        (16384, "NVIDIA GeForce RTX 4080/PCIe/SSE2", 14336, 768),
+        (0, CARD, 384, 384),
+        (64, APU, 384, 384),
+        (99999, LLVMPIPE, 384, 384),
+    ],
+)
+def test_only_a_card_is_held_to_its_own_memory(dedicated, renderer, device, pool):
+    daemon = machine([(dedicated, "/none", renderer)], "--memory", "1G")
+    with daemon, Client(daemon.socket) as client:
+        limits = client.info()["limits"]
+    assert (limits["device_bytes"], limits["pool_bytes"]) == (device << 20, pool << 20)
+
+
 def test_a_gpu_is_found_by_any_path_to_its_node(tmp_path):
     nodes = [tmp_path / "renderD128", tmp_path / "renderD129"]
     link = tmp_path / "by-path/pci-0000:00:02.0-render"

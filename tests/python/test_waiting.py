@@ -23,7 +23,8 @@ COUNTER = """g (float[N] x, int64 turns) => (float[N] y) {
 
 # Carries x past a pause, and then needs several times as much.
 SWELLING = """g (float[N] x, int64[1] times) => (float[M] y) {
-    n = Neg(x)  longer = Tile(n, times)  zero = Constant<value_int=0>()  y = CumSum(longer, zero) }"""
+    n = Neg(x)  longer = Tile(n, times)  zero = Constant<value_int=0>()
+    y = CumSum(longer, zero) }"""
 
 
 def connect(daemon, **options):

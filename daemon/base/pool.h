@@ -1,0 +1,46 @@
+/* A count of the host's memory that several threads draw on. It allocates nothing. */
+#ifndef TKD_BASE_POOL_H
+#define TKD_BASE_POOL_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct host_pool {
+    _Atomic uint64_t used;
+    uint64_t limit;
+};
+
+/* What one piece of work has drawn, for whichever thread is doing it. */
+struct ration {
+    struct host_pool *pool; /* NULL for no limit. */
+    uint64_t taken;
+    uint64_t wanted; /* In all, when it was last refused; or 0. */
+};
+
+/* `ration` may be NULL, for no limit. */
+static inline bool ration_take(struct ration *ration, uint64_t bytes)
+{
+    if (!ration || !ration->pool)
+        return true;
+    struct host_pool *pool = ration->pool;
+    uint64_t used = atomic_load(&pool->used);
+    do {
+        if (bytes > pool->limit || used > pool->limit - bytes) {
+            ration->wanted = ration->taken + bytes;
+            return false;
+        }
+    } while (!atomic_compare_exchange_weak(&pool->used, &used, used + bytes));
+    ration->taken += bytes;
+    return true;
+}
+
+/* Gives back all that was taken. */
+static inline void ration_return(struct ration *ration)
+{
+    if (ration->taken > 0)
+        atomic_fetch_sub(&ration->pool->used, ration->taken);
+    ration->taken = 0;
+}
+
+#endif
