@@ -25,10 +25,12 @@ void crowd_leave(struct crowd *crowd, struct job *job)
 {
     if (!job->arrival)
         return;
-    for (struct job *later = job; later && crowd->waiting > 0; later = later->crowd_next)
-        set_waits(crowd, later, false);
+    struct job *later = job->crowd_next;
     DL_DELETE2(crowd->jobs, job, crowd_prev, crowd_next);
     job->arrival = 0;
+    set_waits(crowd, job, false);
+    for (; later && crowd->waiting > 0; later = later->crowd_next)
+        set_waits(crowd, later, false);
 }
 
 void crowd_wait(struct crowd *crowd, struct job *job)
