@@ -89,11 +89,13 @@ bool renderer_is_software(const char *renderer)
     return matches(renderer, "llvmpipe|softpipe|SwiftShader|Basic Render Driver");
 }
 
-/* An integrated GPU reports what the firmware has set aside, or RAM itself. AMD's go by chip. */
+/* An integrated GPU reports what the firmware has set aside, or RAM itself. AMD's go by chip, or
+ * by a name that ends in "Graphics". */
 bool renderer_may_be_card(const char *renderer, const struct family *family)
 {
     return matches(family->name, "amd|intel|nvidia") && !renderer_is_software(renderer) &&
-           !matches(renderer, "HD Graphics|Iris|Tegra|palm|sumo|aruba|kaveri|kabini|mullins|"
+           !matches(renderer, "HD Graphics|Iris|Tegra|Radeon[^(]*Graphics|"
+                              "palm|sumo|aruba|kaveri|kabini|mullins|"
                               "carrizo|stoney|raven|renoir|vangogh|yellow_carp|rembrandt|raphael|"
                               "phoenix|strix|krackan|gfx1036|gfx1103|gfx115");
 }

@@ -50,6 +50,7 @@ def test_the_best_gpu_is_taken(devices, best):
         (16384, "NVIDIA GeForce RTX 4080/PCIe/SSE2", 14336, 768),
         (0, CARD, 384, 384),
         (64, APU, 384, 384),
+        (512, "AMD Radeon 990M Graphics (radeonsi, gfx1399, LLVM 29.1.0)", 384, 384),
         (99999, LLVMPIPE, 384, 384),
     ],
 )

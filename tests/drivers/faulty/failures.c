@@ -50,15 +50,26 @@ static GLenum get_error(void)
     return code;
 }
 
+/* Only a kernel has uniforms. The daemon's own trivial dispatches are not numbered. */
+static bool is_kernel;
+
+static void set_piece(GLint location, GLint first, GLint dealt)
+{
+    is_kernel = true;
+    REAL(glUniform2i)(location, first, dealt);
+}
+
 static void dispatch(GLuint x, GLuint y, GLuint z)
 {
+    bool numbered = is_kernel;
+    is_kernel = false;
     if (is_ordered("reset"))
         planted_error = GL_CONTEXT_LOST;
     else if (is_due("starve-dispatch") || is_ordered("starve-dispatches"))
         planted_error = GL_OUT_OF_MEMORY;
-    else if (is_due("cut"))
+    else if (numbered && is_due("cut"))
         REAL(glDispatchCompute)(y > 1 ? x : x - 1, y > 1 ? y - 1 : y, z);
-    else if (!is_due("drop") && !is_ordered("drop-all"))
+    else if (!(numbered && is_due("drop")) && !is_ordered("drop-all"))
         REAL(glDispatchCompute)(x, y, z);
 }
 
@@ -133,6 +144,7 @@ __attribute__((constructor)) static void plant(void)
         return;
     epoxy_glGetError = get_error;
     epoxy_glDispatchCompute = dispatch;
+    epoxy_glUniform2i = set_piece;
     epoxy_glLinkProgram = link_program;
     epoxy_glBufferData = allocate;
     epoxy_glDeleteBuffers = delete_buffers;
