@@ -14,6 +14,7 @@ struct host_pool {
 /* What one piece of work has drawn, for whichever thread is doing it. */
 struct ration {
     struct host_pool *pool; /* NULL for no limit. */
+    uint64_t most;          /* That it may take; 0 for the whole pool. */
     uint64_t taken;
     uint64_t wanted; /* In all, when it was last refused; or 0. */
 };
@@ -25,8 +26,9 @@ static inline bool ration_take(struct ration *ration, uint64_t bytes)
         return true;
     struct host_pool *pool = ration->pool;
     uint64_t used = atomic_load(&pool->used);
+    bool greedy = ration->most && bytes > ration->most - ration->taken;
     do {
-        if (bytes > pool->limit || used > pool->limit - bytes) {
+        if (greedy || bytes > pool->limit || used > pool->limit - bytes) {
             ration->wanted = ration->taken + bytes;
             return false;
         }
@@ -38,8 +40,9 @@ static inline bool ration_take(struct ration *ration, uint64_t bytes)
 /* Gives back all that was taken. */
 static inline void ration_return(struct ration *ration)
 {
-    if (ration->taken > 0)
-        atomic_fetch_sub(&ration->pool->used, ration->taken);
+    if (!ration || ration->taken == 0)
+        return;
+    atomic_fetch_sub(&ration->pool->used, ration->taken);
     ration->taken = 0;
 }
 

@@ -202,6 +202,13 @@ static bool make_room_for_kept(const struct batch *batch, struct error *error)
     size_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += is_kept(batch, i) ? resident_size(batch->engine, &exports[i].tensor) : 0;
+    size_t needed = bytes + plan->request_bytes + batch->cached->weight_bytes;
+    size_t limit = batch->engine->stats.device_limit;
+    if (needed > limit)
+        return error_set(error, STATUS_TOO_LARGE,
+                         "with what it keeps, the request needs %zu MiB of device memory, past the "
+                         "limit of %zu MiB",
+                         needed / MIB, limit / MIB);
     return memory_make_room(batch->engine, bytes * batch->count, error);
 }
 

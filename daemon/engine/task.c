@@ -137,6 +137,10 @@ void task_rewind(struct task *task)
     if (!task->first_ports)
         return;
     leave_segment(task);
+    drop_outputs(task); /* The next time, they may have other shapes. */
+    ration_return(task->ration);
+    task->room_used = 0;
+    task->plain = false;
     task->ports = task->first_ports;
     task->port_count = task->graph->main.input_count;
     task->first_ports = NULL;

@@ -87,9 +87,24 @@ static struct value *cheap_power(struct value *x, double exponent)
         return NULL;
     if (exponent == 0.5) /* Unlike a root, the power is 0 at -0 and infinite at -inf. */
         return v_unary(OP_ABS, v_where(v_with(OP_EQUAL, x, -INFINITY), x, v_unary(OP_SQRT, x)));
-    if (exponent == -0.5 || exponent == -1 || exponent == -2)
+    if (exponent == -0.5 || exponent == -1 || (exponent == -2 && x->dtype != DTYPE_FLOAT64))
         return inverse(cheap_power(x, -exponent));
     return NULL;
+}
+
+/* The exponent keeps all its bits, and the result wraps as the base's dtype does. */
+static struct value *whole_power(struct value *x, struct value *y)
+{
+    enum dtype wide = dtype_is_unsigned(y->dtype) ? DTYPE_UINT64 : DTYPE_INT64;
+    return v_cast(v_binary(OP_POW, v_cast(x, wide), v_cast(y, wide)), x->dtype);
+}
+
+/* As a float, a large odd exponent would be even. */
+static struct value *with_parity(struct value *result, struct value *x, struct value *y)
+{
+    struct value *odd = v_cast(v_with(OP_AND, y, 1), DTYPE_BOOL);
+    return v_where(v_binary(OP_AND, odd, v_with(OP_LESS, x, 0)),
+                   v_unary(OP_NEG, v_unary(OP_ABS, result)), result);
 }
 
 static struct value *power(struct call *call)
@@ -104,18 +119,20 @@ static struct value *power(struct call *call)
         if (cheap)
             return v_expand(cheap, v_broadcast_shape(call->lowering, x->shape, y->shape));
     }
-    if (x->dtype == y->dtype || both_whole)
-        return v_binary(OP_POW, x, v_cast(y, x->dtype));
+    if (x->dtype == y->dtype)
+        return v_binary(OP_POW, x, y);
+    if (both_whole)
+        return whole_power(x, y);
 
     bool single =
         dtype_is_float(x->dtype) && x->dtype != DTYPE_FLOAT64 && y->dtype != DTYPE_FLOAT64;
     enum dtype dtype = single ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
     struct value *real = v_cast(v_binary(OP_POW, v_cast(x, dtype), v_cast(y, dtype)), x->dtype);
     if (dtype_is_float(x->dtype))
-        return real;
+        return dtype_is_float(y->dtype) ? real : with_parity(real, x, y);
     /* A whole power of an integer stays exact. */
     struct value *whole = v_binary(OP_EQUAL, v_unary(OP_FLOOR, y), y);
-    return v_where(whole, v_binary(OP_POW, x, v_cast(y, x->dtype)), real);
+    return v_where(whole, whole_power(x, y), real);
 }
 
 static struct value *clip_side(const struct call *call, struct value *x, enum scalar_op op,

@@ -119,8 +119,8 @@ static struct value *lower_multinomial(struct call *call)
             "dtype must be int32 or int64, not %s", dtype_name(dtype));
 
     int64_t last = logits->shape.dims[1] - 1;
-    logits = v_cast(logits, DTYPE_FLOAT32);
-    struct value *weights = v_unary(OP_EXP, v_sub(logits, v_reduce(OP_MAX, logits, AXIS(1))));
+    logits = v_sub(logits, v_reduce(OP_MAX, logits, AXIS(1)));
+    struct value *weights = v_unary(OP_EXP, v_cast(logits, DTYPE_FLOAT32));
     struct value *bounds = v_scan(OP_ADD, weights, 1, 0);
     struct shape shape = SHAPE(logits->shape.dims[0], attr_int(call, "sample_size", 1));
     struct value *u = draw(call, call_checked_shape(call, shape), 0);

@@ -1,8 +1,11 @@
 /* Ops that fold along axes: reductions, softmax, running totals and losses. */
 #include "ops/reduce.h"
 
+#include <math.h>
+
 #include "ops/arguments.h"
 #include "ops/normalize.h"
+#include "ops/quantize.h"
 
 static struct value *apply_keepdims(const struct call *call, struct value *y, unsigned axes)
 {
@@ -17,9 +20,9 @@ enum reduction {
     MINIMUM,
     MAXIMUM,
     MEAN,
-    L1,
+    L1, /* From here on, an integer result saturates. */
     SUM_SQUARE,
-    L2, /* From here on, integers are computed as float64. */
+    L2,
     LOG_SUM,
     LOG_SUM_EXP,
 };
@@ -58,6 +61,17 @@ static struct value *fold(enum reduction reduction, struct value *x, unsigned ax
     }
 }
 
+static struct value *integer_norm(enum reduction reduction, struct value *x, unsigned axes)
+{
+    struct value *real = fold(reduction, v_cast(x, DTYPE_FLOAT64), axes);
+    if (reduction >= L2 || !dtype_is_wide(x->dtype))
+        return saturate(real, x->dtype);
+    /* These sums are exact in 64 bits wherever they fit. */
+    bool is_signed = dtype_is_signed(x->dtype);
+    return v_where(v_with(OP_GREATER_EQUAL, real, is_signed ? 0x1p63 : 0x1p64), v_like(x, INFINITY),
+                   fold(reduction, x, axes));
+}
+
 static struct value *lower_reduce(struct call *call)
 {
     struct value *x = call->inputs[0];
@@ -69,8 +83,8 @@ static struct value *lower_reduce(struct call *call)
         axes = axes_from(x, 0);
 
     v_expect(x, reduction == MINIMUM || reduction == MAXIMUM ? ANY_DTYPE : NUMBERS, "the input");
-    struct value *y = reduction >= L2 && !dtype_is_float(x->dtype)
-                          ? v_cast(fold(reduction, v_cast(x, DTYPE_FLOAT64), axes), x->dtype)
+    struct value *y = reduction >= L1 && !dtype_is_float(x->dtype)
+                          ? integer_norm(reduction, x, axes)
                           : fold(reduction, x, axes);
     return apply_keepdims(call, y, axes);
 }

@@ -34,15 +34,26 @@ static struct paddings read_paddings(const struct call *call, int rank)
     return paddings;
 }
 
+/* An integer does not pass through a double, which would round a large one. */
+static struct value *pad_value(const struct call *call, const struct value *x)
+{
+    const struct attribute *given = node_attribute(call->node, "value");
+    double number = attr_float(call, "value", 0);
+    if (dtype_is_float(x->dtype))
+        return v_like(x, number);
+    bool whole = given && given->kind == ATTRIBUTE_INT;
+    struct value *fill =
+        whole ? v_integer(call->lowering, x->dtype, given->ints[0]) : v_like(x, number);
+    REQUIRE(call, scalar_cast(v_element(fill, 0), x->dtype, DTYPE_FLOAT64).f == number,
+            "\"value\" %g does not fit %s", number, dtype_name(x->dtype));
+    return fill;
+}
+
 static struct value *lower_pad(struct call *call)
 {
     struct value *x = call->inputs[0];
     struct paddings paddings = read_paddings(call, x->shape.rank);
-    double number = attr_float(call, "value", 0);
-    struct value *fill = v_like(x, number);
-    REQUIRE(call, dtype_is_float(x->dtype) || (double)v_element(fill, 0).i == number,
-            "\"value\" %g does not fit %s", number, dtype_name(x->dtype));
-    return v_pad(x, paddings.before, paddings.after, BORDER_CONSTANT, fill);
+    return v_pad(x, paddings.before, paddings.after, BORDER_CONSTANT, pad_value(call, x));
 }
 
 static struct value *lower_mirror_pad(struct call *call)

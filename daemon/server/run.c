@@ -193,6 +193,7 @@ bool run_start(struct run *run, const msgpack_object *arguments, struct error *e
         (run->model && !sequence_take(connection, run->model, &run->number, error)))
         return false;
     run->ration.pool = connection->account.pools[BUDGET_REQUESTS];
+    run->ration.most = connection->account.parent->limit[BUDGET_REQUESTS]; /* Its user's. */
     run->job = (struct job){
         .task = create_task(run, error),
         .graph = run->graph,

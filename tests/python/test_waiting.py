@@ -127,3 +127,30 @@ def test_it_does_not_wait_for_memory_that_clients_keep():
         for tensor in kept:
             tensor.free()
         assert_array_equal(client.op("Neg", [x])[0], -x)
+
+
+def test_what_can_never_be_kept_is_too_large():
+    with Daemon("--device-memory", "16M") as daemon, connect(daemon) as client:
+        with pytest.raises(Error) as refusal:
+            client.op("Identity", [seeded(5 * MIB)], keep=True)
+        assert refusal.value.code == "too_large"
+
+
+def test_a_request_that_starts_again_may_end_in_other_shapes():
+    """The older request grows at its end, and takes the memory of one in its last segment."""
+    older = text_model("""g (float[1] x, int64 turns, int64[1] n) => (float[M] y) {
+        s, size = Loop(turns, "", x, n) <body = b (int64 i, bool c, float[1] a, int64[1] m)
+            => (bool d, float[1] t, int64[1] l) { d = Identity(c)  t = Abs(a)  l = Identity(m) }>
+        e = Expand(s, size)  y = Neg(e) }""")
+    younger = text_model("""g (float[N] x) => (float[K] y, int64[1] k, double slow) {
+        n = Neg(x)  r = RandomUniform<shape=[1], low=100.0, high=10000.0>()  k = Cast<to=7>(r)
+        z = Constant<value_ints=[0]>()  part = Slice(n, z, k)  y = Abs(part)
+        a = Cast<to=11>(n)  b = Erf(a)  slow = ReduceSum<keepdims=0>(b) }""")
+    feeds = {"x": np.zeros(1, np.float32), "turns": np.array(1000), "n": np.array([19 * MIB // 2])}
+    x = {"x": np.full(MIB, 0.25, np.float32)}
+    with Daemon("--device-memory", "40M") as daemon, connect(daemon) as a, connect(daemon) as b:
+        first, second = a.load(older.SerializeToString()), b.load(younger.SerializeToString())
+        for _ in range(3):
+            calls = a.submit_infer(first, feeds), b.submit_infer(second, x)
+            _, outputs = (call.result() for call in calls)
+            assert_array_equal(outputs["y"], np.full(outputs["k"][0], 0.25))

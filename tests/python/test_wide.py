@@ -243,6 +243,32 @@ def test_an_integer_norm_rounds_once(client):
     assert client.op("ReduceL2", [x])[0].item() == 5 * 50000001
 
 
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "expected"),
+    [
+        ("ReduceL1", [np.int32([2**31 - 1, -5])], {}, [2**31 - 1]),
+        ("ReduceL1", [ints(2**62, -(2**62), 7)], {}, [2**63 - 1]),
+        ("ReduceL1", [ints(2**60, -1)], {}, [2**60 + 1]),
+        ("ReduceSumSquare", [np.int32([70000, 5])], {}, [2**31 - 1]),
+        ("Pow", [np.float32([-1, -1]), ints(2**24 + 1, 2**24 + 2)], {}, [-1, 1]),
+        ("Pow", [np.int32([0, 3]), ints(2**32, 2)], {}, [0, 9]),
+        ("pad", [ints(1)], {"paddings": [[1, 0]], "value": 2**60 + 1}, [2**60 + 1, 1]),
+    ],
+)
+def test_large_integers_are_not_cut(client, op, inputs, attrs, expected):
+    assert client.op(op, inputs, attrs)[0].tolist() == expected
+
+
+def test_an_inverse_square_does_not_overflow_on_its_way(oracle):
+    (y,) = oracle.run(*node_model("Pow", [np.array([1e155]), Weight(np.array(-2.0))]))
+    assert_allclose(y, 1e-310, rtol=1e-12)
+
+
+def test_large_logits_keep_their_difference(client):
+    logits = np.array([[1e10, 1e10 + 30]])
+    assert client.op("Multinomial", [logits], {"sample_size": 50})[0].all()
+
+
 def test_a_mean_of_equal_floats_is_that_float(client):
     assert client.op("ReduceMean", [np.ones(41, np.float32)])[0].item() == 1
 
