@@ -64,7 +64,7 @@ def count_refusals(daemon: FaultyDaemon, trial: Trial) -> int:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["mobilenetv2", "ppocr-cls", "silero-vad"])
-    parser.add_argument("--family", default="mali")
+    parser.add_argument("--family", default="llvmpipe", help="a GPU's is far slower")
     options = parser.parse_args()
     for name in options.names:
         with (
