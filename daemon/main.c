@@ -1,8 +1,8 @@
 /* tkd: computes tensors on one GPU for every program on the machine. */
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "server/server.h"
 #include "server/systemd.h"
@@ -39,8 +39,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     steady_zink();
-    /* Else each thread has a heap of its own, and malloc_trim() leaves up to 64 MiB atop each. */
-    mallopt(M_ARENA_MAX, 1);
+    heap_configure();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* Weights that may not go to disk stay in memory. */
     return server_run(&options);

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/heap.h"
 #include "engine/internal.h"
 
 enum {
@@ -90,7 +91,7 @@ static void drop_outputs(struct task *task)
     for (int i = 0; i < task->output_count; i++) {
         resident_release(task->outputs[i].resident);
         if (!is_in_room(task, task->outputs[i].tensor.data))
-            free((void *)task->outputs[i].tensor.data);
+            heap_free_for_reuse((void *)task->outputs[i].tensor.data);
         task->outputs[i] = (struct task_tensor){.resident = NULL};
     }
 }

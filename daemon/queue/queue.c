@@ -1,12 +1,12 @@
 #include "queue/queue.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "queue/runner.h"
 
 #define TRIM_INTERVAL_NS (3 * NS_PER_SECOND)
@@ -120,7 +120,7 @@ static void trim_if_due(struct queue *queue, bool active)
     uint64_t now = clock_ns();
     if (now >= (active ? queue->busy_trim_ns : queue->trim_ns)) {
         if (engine_trim(queue->runner.engine, !active) || !active)
-            malloc_trim(0); /* Unloaded models and sent outputs leave holes in the heap. */
+            heap_give_back(); /* Unloaded models and sent outputs leave holes in the heap. */
         queue->busy_trim_ns = now + TRIM_INTERVAL_NS;
         queue->trim_ns = NEVER;
     }

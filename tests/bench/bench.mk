@@ -10,7 +10,7 @@ MESA_ENV = LD_LIBRARY_PATH=$(abspath $(MESA))/lib VK_ICD_FILENAMES=$(LAVAPIPE) \
 LAVAPIPE = $(or $(abspath $(wildcard $(MESA)/share/vulkan/icd.d/lvp_icd*.json)), \
 	$(error MESA=$(MESA) has no lavapipe in share/vulkan/icd.d))
 
-.PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling
+.PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling bench-compare
 .SECONDARY: $(BENCH_OBJECTS)
 
 bench: ## Run the benchmarks, one after another
@@ -31,6 +31,9 @@ bench-models: ## Time models beside ncnn, ONNX Runtime and TensorFlow.js; ONLY='
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/ceilings $(PEERS)/installed $(VENV)/bench.ok
 	@$(BENCH_ENV) PYTHONPATH=client/python:tests/python:tests/models \
 		$(PYTHON) tests/bench/models.py $(RESULTS) $(ONLY)
+
+bench-compare: $(BUILD)/tkd $(VENV)/models.ok ## Time models beside the tkd that is in the folder OTHER
+	@PYTHONPATH=client/python:tests/python:tests/models $(PYTHON) tests/bench/compare.py '$(OTHER)' $(ONLY)
 
 bench-kernels: ## Measure kernels against the device's bandwidth and arithmetic
 	@.ci/install-packages build test

@@ -142,9 +142,9 @@ def test_a_refused_load_writes_no_weights():
         assert figure(daemon, "io", "wchar") - accepted < MIB
 
 
-def await_return(daemon, start, meanwhile=lambda: None):
+def await_return(daemon, start, meanwhile=lambda: None, allowed=64 * MIB):
     began = time.monotonic()
-    while (size := figure(daemon, "status", "VmRSS")) > start + 64 * MIB:
+    while (size := figure(daemon, "status", "VmRSS")) > start + allowed:
         assert time.monotonic() < began + 30, f"{(size - start) // MIB} MiB are still held"
         meanwhile()
         time.sleep(0.1)
@@ -173,3 +173,31 @@ def test_memory_comes_back_while_small_requests_go_on(own_daemon):
         with connect(own_daemon) as other:
             sum_up(other, 2)
         await_return(own_daemon, start, lambda: client.op("Neg", [ONE]))
+
+
+def test_no_thread_s_heap_keeps_what_middling_replies_took(own_daemon):
+    with connect(own_daemon) as client:
+        start = figure(own_daemon, "status", "VmRSS")
+        for mib in (31, 31, 20, 22, 24):  # Sent in the message, so the daemon allocates them.
+            fill = {"dtype": "float32", "shape": [1], "data": [7]}
+            size = {"dtype": "int64", "shape": [1], "data": [mib * MIB // 4]}
+            client.call("op", {"op": "Expand", "inputs": [fill, size]})
+    await_return(own_daemon, start, allowed=24 * MIB)
+
+
+def test_nor_what_the_workers_read_models_into(own_daemon):
+    def work(worker):
+        model = text_model("g (float[1] x) => (float[1] y) { y = Neg(x) }")
+        weight = np.full(200, worker, np.float32)
+        model.graph.initializer.extend(
+            numpy_helper.from_array(weight, f"w{i}") for i in range(15000)
+        )
+        with connect(own_daemon) as client:
+            client.load(model_of(12, worker))
+            client.load(model.SerializeToString())
+
+    connect(own_daemon).close()
+    start = figure(own_daemon, "status", "VmRSS")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(8)))
+    await_return(own_daemon, start, allowed=24 * MIB)
