@@ -30,6 +30,6 @@ $(BUILD)/lint/%.h.ok: %.h .clang-format | $(GENERATED_HEADERS)
 	@touch $@
 
 lint-shell:
-	shellcheck $(SHELL_SCRIPTS) packaging/completion.bash
+	shellcheck $(SHELL_SCRIPTS) packaging/completion.bash tests/bundle/environment.sh
 
 -include $(shell find $(BUILD)/lint -name '*.d' 2>/dev/null)

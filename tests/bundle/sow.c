@@ -2,7 +2,8 @@
  * sow SKELETON RECIPE: writes a model to standard output, with its weights made from seeds.
  *
  * The skeleton is an ONNX file with the bytes of its large weights cut out. Each line of the recipe
- * puts one back: the bytes to copy before it, and its count, seed and scale. seeding.py writes both.
+ * puts one back: the bytes to copy before it, and its count, seed and scale.
+ * seeding.py writes both.
  */
 #include <err.h>
 #include <stdint.h>
