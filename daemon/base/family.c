@@ -42,7 +42,7 @@ static const struct family families[] = {
     {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 0,     0, 8, HOST_VARIANTS},
     {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS},
     {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS},
-    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 2000,  0, 0, SHARED_VARIANTS},
+    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 10000, 0, 0, SHARED_VARIANTS},
     {"mali",      "\\b(Mali|Immortalis)\\b",       128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
      CACHED_VARIANTS},
     {"videocore", "\\b(V3D|VideoCore)\\b",         128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
