@@ -13,8 +13,8 @@ TK_CFLAGS = -std=c11 -fPIC -pthread $(WARNINGS) $(CFLAGS)
 DAEMON_LIBS = $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-PROTO_OBJECTS := $(call objects,$(wildcard proto/*.c))
-DAEMON_OBJECTS := $(call objects,$(wildcard daemon/*/*.c)) $(BUILD)/gen/shaders.o \
+PROTO_OBJECTS := $(call objects,$(wildcard proto/*.c proto/*/*.c))
+DAEMON_OBJECTS := $(call objects,$(wildcard daemon/*/*.c daemon/*/*/*.c)) $(BUILD)/gen/shaders.o \
 	$(BUILD)/gen/onnx.pb-c.o
 GENERATED_HEADERS := $(BUILD)/gen/onnx.pb-c.h
 SHADERS := $(wildcard shaders/*.comp shaders/*.glsl)

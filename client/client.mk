@@ -1,8 +1,8 @@
 # libtkclient, tkctl, the examples and the demo.
 SONAME := libtkclient.so.1
 CLIENT_LIBS = $(shell pkg-config --libs $(MSGPACK))
-CLIENT_OBJECTS := $(call objects,$(wildcard client/lib/*.c) daemon/base/arena.c) $(PROTO_OBJECTS)
-CLI_OBJECTS := $(call objects,$(wildcard client/cli/*.c) daemon/base/arena.c daemon/base/error.c \
+CLIENT_OBJECTS := $(call objects,$(wildcard client/lib/*.c)) $(PROTO_OBJECTS)
+CLI_OBJECTS := $(call objects,$(wildcard client/cli/*.c) proto/util/arena.c proto/util/error.c \
 	proto/dtype.c)
 EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(wildcard client/examples/*.c))
 OBJCOPY ?= objcopy

@@ -6,7 +6,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 #include "support/calls.h"
 #include "support/mock.h"
 #include "support/wire.h"

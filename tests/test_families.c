@@ -1,6 +1,6 @@
 /* Recognising devices by their GL strings, and the limits that follow. */
-#include "base/family.h"
-#include "base/macros.h"
+#include "device/family.h"
+#include "proto/util/macros.h"
 #include "support/suite.h"
 
 static const struct {

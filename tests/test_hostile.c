@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "support/loading.h"
 #include "support/serving.h"
 

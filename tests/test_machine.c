@@ -1,5 +1,5 @@
 /* The memory that a cgroup allows, read from copies of the kernel's files. */
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "server/machine.h"
 #include "support/process.h"
 #include "support/suite.h"

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "support/loading.h"
 #include "support/random.h"
 

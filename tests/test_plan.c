@@ -1,8 +1,8 @@
 /* What llvmpipe cannot show by its answers: barriers, limits, fusion and the reuse of memory. */
 #include <glob.h>
 
-#include "base/size.h"
 #include "engine/internal.h"
+#include "proto/util/size.h"
 #include "support/loading.h"
 #include "support/planning.h"
 

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "support/random.h"
 #include "support/serving.h"
 

@@ -1,7 +1,7 @@
 /* Batches, deadlines, cancelling and pre-emption, through the socket. */
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 #include "support/random.h"
 #include "support/serving.h"
 

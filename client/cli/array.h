@@ -2,10 +2,10 @@
 #ifndef TKCTL_ARRAY_H
 #define TKCTL_ARRAY_H
 
-#include "base/arena.h"
-#include "base/error.h"
-#include "base/size.h"
 #include "proto/dtype.h"
+#include "proto/util/arena.h"
+#include "proto/util/error.h"
+#include "proto/util/size.h"
 
 /* Of a file or a tensor: the daemon's default limit on a message. */
 #define MAX_DATA_BYTES (2 * GIB)

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "base/arena.h"
-#include "base/error.h"
+#include "proto/util/arena.h"
+#include "proto/util/error.h"
 #include "tkclient.h"
 
 /* An option as it was typed. */

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "base/error.h"
+#include "proto/util/error.h"
 
 enum {
     MAX_CHANNELS = 4

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 enum {
     QUIET_MS = 500

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/arena.h"
+#include "proto/util/arena.h"
 
 /* The source pixels, along one axis, that make one pixel of the result. */
 struct taps {

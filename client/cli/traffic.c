@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "base/clock.h"
 #include "client/cli/progress.h"
 #include "client/cli/text.h"
 #include "client/cli/workload.h"
+#include "proto/util/clock.h"
 
 volatile sig_atomic_t traffic_stopped;
 

@@ -1,6 +1,6 @@
 /* Starts calls, and waits for them. */
-#include "base/clock.h"
 #include "client/lib/client.h"
+#include "proto/util/clock.h"
 
 static bool check_inputs(const tk_client *client, const tk_request *request,
                          struct failure *failure)

@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 #define SYSTEM_SOCKET "/run/tkd/tkd.sock"
 

@@ -5,11 +5,11 @@
 #ifndef TKCLIENT_CLIENT_H
 #define TKCLIENT_CLIENT_H
 
-#include "base/table.h"
 #include "client/lib/pool.h"
 #include "client/lib/request.h"
 #include "client/lib/watch.h"
 #include "proto/message.h"
+#include "proto/util/table.h"
 
 enum {
     FORECAST_COUNT = 256

@@ -2,7 +2,7 @@
 #ifndef TKCLIENT_FAILURE_H
 #define TKCLIENT_FAILURE_H
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 #include "tkclient.h"
 
 /* All zeros is no failure. */

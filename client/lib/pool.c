@@ -7,9 +7,9 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "client/lib/result.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 
 /* Pages that are never touched cost nothing, so segments can be roomy. */
 #define SEGMENT_UNIT (4 * MIB)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 static const size_t item_sizes[] = {
     [ITEM_BOOL] = sizeof(bool),          [ITEM_INT] = sizeof(int64_t),

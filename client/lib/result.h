@@ -2,9 +2,9 @@
 #ifndef TKCLIENT_RESULT_H
 #define TKCLIENT_RESULT_H
 
-#include "base/arena.h"
 #include "client/lib/failure.h"
 #include "proto/tensor.h"
+#include "proto/util/arena.h"
 
 /* Outputs in a room, and inputs that the library copies, start at multiples of this. */
 #define TENSOR_ALIGNMENT ((size_t)64)

@@ -4,9 +4,9 @@
  */
 #include <utlist.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "client/lib/client.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 
 /* Below this, the socket's two copies cost less than the bookkeeping. */
 #define SMALLEST_SHARED (32 * KIB)

@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "base/clock.h"
-#include "base/size.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 
 #define USUAL_INBOX (64 * KIB)
 #define LARGEST_IDLE_INBOX MIB

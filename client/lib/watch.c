@@ -4,7 +4,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 bool watch_open(struct watch *watch)
 {

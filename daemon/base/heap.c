@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 #define LARGEST_IN_HEAP (32 * MIB) /* The most that glibc allows. */
 #define MOST_ATOP (4 * MIB)

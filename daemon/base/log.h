@@ -2,7 +2,7 @@
 #ifndef TKD_BASE_LOG_H
 #define TKD_BASE_LOG_H
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 /* Control characters are replaced, so a client's text cannot forge a line. */
 void log_error(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "engine/internal.h"
+#include "proto/util/clock.h"
 
 enum {
     FEWEST_GROUPS = 16, /* In a piece, however slow they are, so that all cores have some. */

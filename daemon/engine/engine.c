@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "base/family.h"
 #include "base/log.h"
+#include "device/family.h"
 #include "engine/internal.h"
 
 /* Carried tensors are copied in and out of a batch, which pays only while they are small. */

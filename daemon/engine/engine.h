@@ -6,9 +6,9 @@
 #ifndef TKD_ENGINE_ENGINE_H
 #define TKD_ENGINE_ENGINE_H
 
-#include "base/device.h"
-#include "base/pool.h"
+#include "device/device.h"
 #include "graph/graph.h"
+#include "proto/util/ration.h"
 
 struct engine_options {
     struct device_options device;

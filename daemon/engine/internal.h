@@ -2,10 +2,10 @@
 #ifndef TKD_ENGINE_INTERNAL_H
 #define TKD_ENGINE_INTERNAL_H
 
-#include "base/table.h"
 #include "engine/engine.h"
 #include "engine/pace.h"
 #include "gpu/gpu.h"
+#include "proto/util/table.h"
 
 enum {
     SPARE_BUFFERS = 4

@@ -5,8 +5,8 @@
 #ifndef TKD_ENGINE_PACE_H
 #define TKD_ENGINE_PACE_H
 
-#include "base/clock.h"
-#include "base/macros.h"
+#include "proto/util/clock.h"
+#include "proto/util/macros.h"
 
 #define SLICE_NS (5 * NS_PER_MS)
 #define FIRST_SLICE_WORK 50000000

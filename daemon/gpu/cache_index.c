@@ -13,8 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/table.h"
 #include "gpu/context.h"
+#include "proto/util/table.h"
 
 enum {
     BLOCK_WORDS = 512 /* Pages are a multiple of this. */

@@ -5,7 +5,7 @@
 #include <epoxy/egl.h>
 #include <epoxy/gl.h>
 
-#include "base/family.h"
+#include "device/family.h"
 #include "gpu/gpu.h"
 
 /*

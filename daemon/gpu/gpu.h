@@ -2,8 +2,8 @@
 #ifndef TKD_GPU_GPU_H
 #define TKD_GPU_GPU_H
 
-#include "base/size.h"
 #include "plan/plan.h"
+#include "proto/util/size.h"
 
 enum {
     MAX_GROUPS = 65535 /* Along one axis of one call. */

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/table.h"
 #include "gpu/context.h"
+#include "proto/util/table.h"
 
 enum {
     MAX_PROGRAMS = 1024

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 /* Unlike /tmp, this is on a disk. */
 #define FOLDER "/var/tmp"

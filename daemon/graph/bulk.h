@@ -5,8 +5,8 @@
 #ifndef TKD_GRAPH_BULK_H
 #define TKD_GRAPH_BULK_H
 
-#include "base/arena.h"
 #include "graph/tensor.h"
+#include "proto/util/arena.h"
 
 enum {
     SMALLEST_BULK_TENSOR = 1 << 16 /* Bytes. */

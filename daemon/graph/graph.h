@@ -7,9 +7,9 @@
 
 #include <stdatomic.h>
 
-#include "base/arena.h"
 #include "base/hash.h"
 #include "graph/bulk.h"
+#include "proto/util/arena.h"
 
 enum {
     NO_SLOT = -1,         /* An omitted input or output. */

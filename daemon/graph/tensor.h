@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
 #include "proto/dtype.h"
+#include "proto/util/error.h"
 
 /* Kernels index with 32-bit integers. No tensor, and no dimension, has more elements than this. */
 #define MAX_ELEMENTS (INT64_C(1) << 30)

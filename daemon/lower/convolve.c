@@ -1,8 +1,8 @@
 /* Convolution as a matmul whose rows are windows of the padded, channels-last input. */
 #include <inttypes.h>
 
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 static void check_shapes(const struct value *x, const struct value *weights, int64_t groups)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 void lower_escape(struct lowering *lowering)
 {

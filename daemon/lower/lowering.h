@@ -8,7 +8,7 @@
 #include <setjmp.h>
 #include <stdnoreturn.h>
 
-#include "base/device.h"
+#include "device/device.h"
 #include "lower/prim.h"
 
 struct lowering {

@@ -1,6 +1,6 @@
 /* Matrix products, and the packing that lets one kernel read both operands in quads. */
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 enum {
     /* A tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */

@@ -5,7 +5,7 @@
 #ifndef TKD_LOWER_PRIM_H
 #define TKD_LOWER_PRIM_H
 
-#include "base/device.h"
+#include "device/device.h"
 #include "graph/graph.h"
 #include "lower/element.h"
 

@@ -1,8 +1,8 @@
 /* Reductions. A long one folds chunks first, and then their results. */
 #include <stdlib.h>
 
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 enum {
     CHUNK = 256

@@ -2,8 +2,8 @@
  * Running folds in linear work. A long line is cut into chunks: their totals are scanned, and each
  * chunk then starts from its seed. Values here are [outer, length, inner], scanned along axis 1.
  */
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 enum {
     CHUNK = 128 /* A product of this many numbers in [0.75, 1.5) is far from float32's limits. */

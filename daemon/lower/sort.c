@@ -1,6 +1,6 @@
 /* Stable sorting, and the folds by segment that rest on it, out of scans and scatters. */
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 enum {
     DIGIT_BITS = 2,

@@ -11,8 +11,8 @@
  * The differences would turn an infinity into NaN, and the sums can overflow, so this is a shortcut
  * in the sense of shortcut.c. Larger tiles would save more, but round worse.
  */
-#include "base/size.h"
 #include "lower/build.h"
+#include "proto/util/size.h"
 
 /* Below these, transforming costs more than it saves. Past them, it takes too much memory. */
 enum {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 #define MAX_UNPACKED_BYTES (2 * GIB)
 #define FREE_UNPACKED_BYTES (16 * MIB)

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "onnx/loader.h"
 #include "onnx/onnx.h"
+#include "proto/util/size.h"
 
 /* Weights may come to twice the size of the files, and this much more. */
 #define FREE_WEIGHT_BYTES (256 * MIB)

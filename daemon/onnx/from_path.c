@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/size.h"
 #include "onnx/loader.h"
 #include "onnx/onnx.h"
+#include "proto/util/size.h"
 
 #define MAX_FILE_BYTES (2 * GIB) /* The format's own limit. */
 /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */

@@ -2,8 +2,8 @@
  * Keeps the nodes that a block's outputs need, and puts each after those it reads from. A sorted
  * file keeps its order. Chains of nodes can be long, so only nested blocks are walked by recursion.
  */
-#include "base/table.h"
 #include "onnx/loader.h"
+#include "proto/util/table.h"
 
 struct draft_read {
     const struct draft_value *value;

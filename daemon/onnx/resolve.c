@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "onnx/scope.h"
+#include "proto/util/size.h"
 
 #define MAX_INLINED_BYTES (32 * MIB)
 

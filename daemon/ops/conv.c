@@ -1,9 +1,9 @@
 /* Convolutions, plain and transposed. */
 #include <string.h>
 
-#include "base/size.h"
 #include "ops/arguments.h"
 #include "ops/window.h"
+#include "proto/util/size.h"
 
 static struct window read_kernel(const struct call *call, const struct value *x,
                                  const struct value *weights)

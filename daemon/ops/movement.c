@@ -1,8 +1,8 @@
 /* Ops that cut tensors up, join, repeat and pad them. */
 #include "ops/movement.h"
 
-#include "base/size.h"
 #include "ops/arguments.h"
+#include "proto/util/size.h"
 
 static void expect_length(const struct call *call, struct ints list, int length, const char *what)
 {

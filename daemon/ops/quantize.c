@@ -3,11 +3,11 @@
 
 #include <math.h>
 
-#include "base/size.h"
 #include "ops/arguments.h"
 #include "ops/linear.h"
 #include "ops/normalize.h"
 #include "ops/window.h"
+#include "proto/util/size.h"
 
 struct value *saturate(struct value *x, enum dtype dtype)
 {

@@ -1,7 +1,7 @@
 /* The geometry that convolutions and pools share. */
 #include "ops/window.h"
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 void require_channels(const struct call *call, const struct value *x)
 {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "plan/kernel.h"
+#include "proto/util/size.h"
 
 enum {
     MAX_CUTS = 16384 /* In one plan. Each adds a dispatch, and other clients wait for planning. */

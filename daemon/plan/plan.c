@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "plan/planner.h"
+#include "proto/util/size.h"
 
 #define PLANNING_MEMORY (512 * MIB)
 

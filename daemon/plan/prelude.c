@@ -4,9 +4,9 @@
  */
 #include <stdio.h>
 
-#include "base/size.h"
 #include "lower/element.h"
 #include "plan/kernel.h"
+#include "proto/util/size.h"
 
 static const char *type_name(enum dtype dtype, bool lanes)
 {

@@ -1,7 +1,7 @@
 /* Gives a region to each storage that a dispatch binds or that leaves the segment. */
-#include "base/size.h"
 #include "lower/element.h"
 #include "plan/planner.h"
+#include "proto/util/size.h"
 
 static int add_region(struct planner *planner, enum region_kind kind, enum dtype dtype,
                       int64_t count)

@@ -4,9 +4,9 @@
  */
 #include <stdlib.h>
 
-#include "base/size.h"
 #include "lower/element.h"
 #include "plan/kernel.h"
+#include "proto/util/size.h"
 
 enum {
     ACCESS_COST = 8, /* Of a load or a store, in additions. */

@@ -1,6 +1,6 @@
 #include "queue/cost.h"
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 void cost_record(struct cost *cost, size_t batch_size, uint64_t batch_ns)
 {

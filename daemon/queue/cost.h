@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 /* A batch this short delays nobody much, so it need not prove its worth. */
 #define SHORT_BATCH_NS (4 * NS_PER_MS)

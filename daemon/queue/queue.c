@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/heap.h"
+#include "proto/util/clock.h"
 #include "queue/runner.h"
 
 #define TRIM_INTERVAL_NS (3 * NS_PER_SECOND)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 static struct job *job_of(struct ticket *ticket)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 enum {
     MAX_UNUSED_GROUPS = 1024 /* Kept for the costs that they have measured. */

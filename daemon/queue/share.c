@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/macros.h"
+#include "proto/util/clock.h"
+#include "proto/util/macros.h"
 
 /*
  * A share that leaves raises the floor by up to this much of what it spent. Otherwise a stream of

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/table.h"
+#include "proto/util/table.h"
 
 /* All zeros is a root. */
 struct share {

@@ -2,8 +2,8 @@
 #ifndef TKD_SERVER_ARGUMENTS_H
 #define TKD_SERVER_ARGUMENTS_H
 
-#include "base/arena.h"
-#include "base/error.h"
+#include "proto/util/arena.h"
+#include "proto/util/error.h"
 #include "proto/value.h"
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})

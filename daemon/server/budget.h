@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
-#include "base/pool.h"
+#include "proto/util/error.h"
+#include "proto/util/ration.h"
 
 enum budget {
     BUDGET_REQUESTS, /* Bytes of half-received and queued requests, and of unread replies. */

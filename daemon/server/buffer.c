@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "base/macros.h"
-#include "base/size.h"
+#include "proto/util/macros.h"
+#include "proto/util/size.h"
 
 #define WORTH_HUGE_PAGES (16 * MIB) /* Faulting in small ones takes longer than the reading. */
 

@@ -2,7 +2,7 @@
 #ifndef TKD_SERVER_FALLBACK_H
 #define TKD_SERVER_FALLBACK_H
 
-#include "base/device.h"
+#include "device/device.h"
 #include "server/options.h"
 
 /* Warns if the device is a software one that nobody chose, and fails if that is forbidden. */

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "proto/message.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 #include "server/connection.h"
 #include "server/dispatch.h"
 

@@ -2,8 +2,8 @@
 #ifndef TKD_SERVER_INPUT_H
 #define TKD_SERVER_INPUT_H
 
-#include "base/error.h"
 #include "proto/frame.h"
+#include "proto/util/error.h"
 #include "server/buffer.h"
 
 #define MAX_MESSAGE_ELEMENTS (UINT64_C(1) << 24U)

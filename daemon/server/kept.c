@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "server/methods.h"
 
 struct kept {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "base/error.h"
+#include "proto/util/error.h"
 
 struct listener {
     int fd; /* Non-blocking; -1 once closed. */

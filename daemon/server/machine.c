@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 /* Each limit is the number after `key`, at the start of a line of `file`. */
 static const struct limit {

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/clock.h"
-#include "base/family.h"
-#include "base/size.h"
+#include "device/family.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 #include "queue/cost.h"
 
 struct unit {

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/error.h"
+#include "proto/util/error.h"
 
 enum {
     DEFAULT_MAX_BATCH = 256

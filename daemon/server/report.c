@@ -1,9 +1,9 @@
 /* The methods by which the daemon describes itself: `info` and `stats`. */
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/family.h"
+#include "device/family.h"
 #include "ops/ops.h"
+#include "proto/util/clock.h"
 #include "server/methods.h"
 #include "server/registry.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/size.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 
 /* Allows for its task, its one-node graph and the like, which are not counted one by one. */
 #define OVERHEAD_BYTES (4 * KIB)

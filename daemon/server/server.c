@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/family.h"
 #include "base/log.h"
+#include "device/family.h"
+#include "proto/util/clock.h"
 #include "server/connection.h"
 #include "server/fallback.h"
 #include "server/registry.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "server/machine.h"
 
 #define DRIVER_BYTES (128 * MIB) /* With its compiler. */

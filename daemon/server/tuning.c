@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/family.h"
 #include "base/log.h"
+#include "device/family.h"
 
 int tuning_offered(const struct device_info *device, enum choice choice)
 {

@@ -2,8 +2,8 @@
 #ifndef TKD_SERVER_TUNING_H
 #define TKD_SERVER_TUNING_H
 
-#include "base/device.h"
-#include "base/error.h"
+#include "device/device.h"
+#include "proto/util/error.h"
 
 /* How many of a choice's variants, from the first, the device can run. */
 int tuning_offered(const struct device_info *device, enum choice choice);

@@ -1,6 +1,6 @@
 #include "server/usage.h"
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 void histogram_add(struct histogram *histogram, uint64_t value)
 {

@@ -1,8 +1,8 @@
 /* Kernels against the device's ceilings, from resident tensors to a resident tensor. */
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "bench/measure.h"
+#include "proto/util/clock.h"
 #include "support/expect.h"
 
 enum {

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "bench/measure.h"
+#include "proto/util/clock.h"
 #include "support/expect.h"
 
 enum {

@@ -1,9 +1,9 @@
 /* Time and memory at ten times the usual tensor size, and at ten times the usual node count. */
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "bench/measure.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 #include "support/loading.h"
 
 enum {

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "bench/measure.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 #include "support/random.h"
 #include "support/reference.h"
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "gpu/context.h"
+#include "proto/util/clock.h"
 
 enum {
     BUFFER_BYTES = 64 << 20,

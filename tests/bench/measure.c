@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "proto/util/clock.h"
 
 void add_input(tk_request *request, const char *name, struct tensor tensor)
 {

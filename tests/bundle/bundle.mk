@@ -27,7 +27,7 @@ $(BUILD)/sow: $(call objects,tests/bundle/sow.c)
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/replay: $(call objects,tests/bundle/replay.c client/cli/npy.c client/cli/array.c \
-	daemon/base/arena.c daemon/base/error.c proto/dtype.c) $(BUILD)/libtkclient.a
+	proto/util/arena.c proto/util/error.c proto/dtype.c) $(BUILD)/libtkclient.a
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) $(shell pkg-config --libs jansson) -lm -o $@
 
 pytest: $(BUILD)/sow $(BUILD)/replay

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "client/cli/npy.h"
+#include "proto/util/clock.h"
 #include "tkclient.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/macros.h"
 #include "fuzz/fuzz.h"
 #include "onnx/onnx.h"
+#include "proto/util/macros.h"
 #include "support/planning.h"
 
 enum {

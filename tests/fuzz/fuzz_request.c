@@ -11,10 +11,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/macros.h"
-#include "base/size.h"
 #include "fuzz/fuzz.h"
 #include "proto/message.h"
+#include "proto/util/macros.h"
+#include "proto/util/size.h"
 #include "server/server.h"
 
 enum {

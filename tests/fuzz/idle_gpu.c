@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/family.h"
-#include "base/macros.h"
+#include "device/family.h"
 #include "fuzz/fuzz.h"
 #include "gpu/gpu.h"
+#include "proto/util/macros.h"
 #include "server/self_test.h"
 #include "support/planning.h"
 

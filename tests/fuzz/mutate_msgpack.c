@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/macros.h"
 #include "fuzz/fuzz.h"
 #include "proto/frame.h"
+#include "proto/util/macros.h"
 #include "proto/value.h"
 
 enum {

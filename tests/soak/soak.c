@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/size.h"
 #include "bench/measure.h"
+#include "proto/util/clock.h"
+#include "proto/util/size.h"
 #include "soak/traffic.h"
 #include "support/random.h"
 #include "support/serving.h"

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 
 #define INBOX_BYTES (16 * MIB)
 

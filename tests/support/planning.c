@@ -1,8 +1,8 @@
 #include "support/planning.h"
 
-#include "base/family.h"
-#include "base/size.h"
+#include "device/family.h"
 #include "ops/ops.h"
+#include "proto/util/size.h"
 
 const struct device_limits *test_limits(enum test_device device)
 {

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 struct process {
     pid_t pid;

@@ -1,6 +1,6 @@
 #include "support/protobuf.h"
 
-#include "base/table.h"
+#include "proto/util/table.h"
 #include "support/suite.h"
 
 enum wire_type {

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/arena.h"
+#include "proto/util/arena.h"
 #include "support/random.h"
 
 /* Only there to end a hang: a loaded machine under a sanitizer must not reach it. */

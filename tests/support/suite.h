@@ -20,7 +20,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "proto/util/macros.h"
 
 Suite *test_suite(void);
 TCase *suite_add_case(Suite *suite, const char *name);

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/size.h"
+#include "proto/util/size.h"
 #include "support/suite.h"
 
 struct kept_reply {

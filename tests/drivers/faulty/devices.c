@@ -7,8 +7,8 @@
  */
 #include <stdio.h>
 
-#include "base/macros.h"
 #include "drivers/faulty/faulty.h"
+#include "proto/util/macros.h"
 
 /* Its address serves as its EGLDeviceEXT and its EGLDisplay. */
 static struct device {

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/macros.h"
 #include "drivers/faulty/faulty.h"
+#include "proto/util/macros.h"
 
 static struct {
     char name[32];

@@ -6,9 +6,9 @@
  */
 #include <stdio.h>
 
-#include "base/macros.h"
 #include "drivers/faulty/faulty.h"
 #include "gpu/context.h"
+#include "proto/util/macros.h"
 
 #define STORAGE GL_SHADER_STORAGE_BARRIER_BIT
 #define FETCH GL_TEXTURE_FETCH_BARRIER_BIT

@@ -1,10 +1,10 @@
 /* Memory that is freed all at once: one arena for a model, a plan or a request. */
-#ifndef TKD_BASE_ARENA_H
-#define TKD_BASE_ARENA_H
+#ifndef TKD_PROTO_UTIL_ARENA_H
+#define TKD_PROTO_UTIL_ARENA_H
 
 #include <stddef.h>
 
-#include "base/pool.h"
+#include "proto/util/ration.h"
 
 /* All zeros is an empty arena without a limit. */
 struct arena {

@@ -1,6 +1,6 @@
 /* uthash, set up so that running out of memory fails one insertion and not the process. */
-#ifndef TKD_BASE_TABLE_H
-#define TKD_BASE_TABLE_H
+#ifndef TKD_PROTO_UTIL_TABLE_H
+#define TKD_PROTO_UTIL_TABLE_H
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>

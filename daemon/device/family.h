@@ -1,8 +1,8 @@
 /* The families of devices: how each is recognised, and how work is planned for it. */
-#ifndef TKD_BASE_FAMILY_H
-#define TKD_BASE_FAMILY_H
+#ifndef TKD_DEVICE_FAMILY_H
+#define TKD_DEVICE_FAMILY_H
 
-#include "base/device.h"
+#include "device/device.h"
 
 struct family {
     const char *name;

@@ -1,11 +1,11 @@
-#include "base/arena.h"
+#include "proto/util/arena.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/macros.h"
-#include "base/size.h"
+#include "proto/util/macros.h"
+#include "proto/util/size.h"
 
 #define ALIGNMENT alignof(max_align_t)
 

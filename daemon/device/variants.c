@@ -1,4 +1,4 @@
-#include "base/variants.h"
+#include "device/variants.h"
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 /* A count of the host's memory that several threads draw on. It allocates nothing. */
-#ifndef TKD_BASE_POOL_H
-#define TKD_BASE_POOL_H
+#ifndef TKD_PROTO_UTIL_RATION_H
+#define TKD_PROTO_UTIL_RATION_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

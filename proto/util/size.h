@@ -1,6 +1,6 @@
 /* Size arithmetic that cannot overflow unnoticed. */
-#ifndef TKD_BASE_SIZE_H
-#define TKD_BASE_SIZE_H
+#ifndef TKD_PROTO_UTIL_SIZE_H
+#define TKD_PROTO_UTIL_SIZE_H
 
 #include <stdbool.h>
 #include <stddef.h>

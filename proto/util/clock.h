@@ -1,6 +1,6 @@
 /* Monotonic time. */
-#ifndef TKD_BASE_CLOCK_H
-#define TKD_BASE_CLOCK_H
+#ifndef TKD_PROTO_UTIL_CLOCK_H
+#define TKD_PROTO_UTIL_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

@@ -1,6 +1,6 @@
-/* The few macros that every part of the daemon uses. */
-#ifndef TKD_BASE_MACROS_H
-#define TKD_BASE_MACROS_H
+/* The few macros that all of tkd uses. */
+#ifndef TKD_PROTO_UTIL_MACROS_H
+#define TKD_PROTO_UTIL_MACROS_H
 
 #include <stddef.h>
 #include <sys/param.h> /* MIN, MAX */

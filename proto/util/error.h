@@ -1,12 +1,12 @@
 /* An error is a code and one sentence, which gains context on its way up. */
-#ifndef TKD_BASE_ERROR_H
-#define TKD_BASE_ERROR_H
+#ifndef TKD_PROTO_UTIL_ERROR_H
+#define TKD_PROTO_UTIL_ERROR_H
 
 #include <stdarg.h>
 #include <stdbool.h>
 
-#include "base/macros.h"
 #include "proto/status.h"
+#include "proto/util/macros.h"
 
 struct error {
     enum status code;

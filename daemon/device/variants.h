@@ -1,6 +1,6 @@
 /* The ways in which the kernels can do their work. Which is fastest depends on the device. */
-#ifndef TKD_BASE_VARIANTS_H
-#define TKD_BASE_VARIANTS_H
+#ifndef TKD_DEVICE_VARIANTS_H
+#define TKD_DEVICE_VARIANTS_H
 
 #include <stdint.h>
 

@@ -1,11 +1,11 @@
-#include "base/family.h"
+#include "device/family.h"
 
 #include <regex.h>
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/macros.h"
-#include "base/size.h"
+#include "proto/util/macros.h"
+#include "proto/util/size.h"
 
 /* With memory that a group really shares, staging operands there pays. */
 #define SHARED_VARIANTS                                                  \

@@ -1,11 +1,11 @@
 /* What the GPU is and what it can do, as plain data that planning can use without GL. */
-#ifndef TKD_BASE_DEVICE_H
-#define TKD_BASE_DEVICE_H
+#ifndef TKD_DEVICE_DEVICE_H
+#define TKD_DEVICE_DEVICE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/variants.h"
+#include "device/variants.h"
 
 struct device_limits {
     bool texture_buffers; /* Kernels can read through texture buffers. */

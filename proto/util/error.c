@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "proto/util/error.h"
 
 #include <stdio.h>
 #include <string.h>
