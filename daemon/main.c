@@ -4,8 +4,8 @@
 
 #include "base/heap.h"
 #include "base/log.h"
-#include "server/server.h"
-#include "server/systemd.h"
+#include "server/process/server.h"
+#include "server/process/systemd.h"
 
 enum {
     EXIT_USAGE = 2

@@ -1,6 +1,6 @@
 /* The memory that a cgroup allows, read from copies of the kernel's files. */
 #include "proto/util/size.h"
-#include "server/machine.h"
+#include "server/process/machine.h"
 #include "support/process.h"
 #include "support/suite.h"
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/server.h"
+#include "server/process/server.h"
 #include "support/calls.h"
 #include "support/loading.h"
 #include "support/planning.h"

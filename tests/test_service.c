@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "queue/progress.h"
-#include "server/fallback.h"
-#include "server/listener.h"
+#include "server/setup/fallback.h"
+#include "server/wire/listener.h"
 #include "support/serving.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef TKD_QUEUE_RUNNER_H
 #define TKD_QUEUE_RUNNER_H
 
-#include "queue/crowd.h"
+#include "queue/admission.h"
 
 struct runner {
     struct engine *engine;

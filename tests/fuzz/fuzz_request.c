@@ -15,7 +15,7 @@
 #include "proto/message.h"
 #include "proto/util/macros.h"
 #include "proto/util/size.h"
-#include "server/server.h"
+#include "server/process/server.h"
 
 enum {
     PATIENCE_MS = 200, /* Long work is no fault, but one long step is. */

@@ -10,7 +10,7 @@
 #include "fuzz/fuzz.h"
 #include "gpu/gpu.h"
 #include "proto/util/macros.h"
-#include "server/self_test.h"
+#include "server/setup/self_test.h"
 #include "support/planning.h"
 
 struct gpu {

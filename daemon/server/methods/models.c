@@ -1,0 +1,281 @@
+/* The methods that load, unload and list models. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/methods/methods.h"
+#include "server/models/parse.h"
+#include "server/models/registry.h"
+
+enum {
+    DESCRIPTION_KEYS = 4
+};
+
+/* A connection's models are read one at a time, so that it cannot take every worker. */
+struct load {
+    struct work work;
+    struct request *request;
+    const char *name; /* NULL for a private model. */
+    struct parse parse;
+    size_t deposit; /* Charged for the model while its weights are written out. */
+    struct load *prev, *next;
+};
+
+static void pack_declared_shape(struct packer *packer, const struct declaration *declared)
+{
+    if (!declared->has_shape) {
+        pack_nil(packer);
+        return;
+    }
+    pack_array(packer, (size_t)declared->shape.rank);
+    for (int i = 0; i < declared->shape.rank; i++) {
+        if (declared->shape.dims[i] != FREE_DIM)
+            pack_int(packer, declared->shape.dims[i]);
+        else if (declared->dim_names[i])
+            pack_string(packer, declared->dim_names[i]);
+        else
+            pack_nil(packer);
+    }
+}
+
+static void pack_declarations(struct packer *packer, const char *key,
+                              const struct declaration *declared, int count)
+{
+    pack_string(packer, key);
+    pack_array(packer, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        pack_map(packer, 3);
+        pack_string_entry(packer, "name", declared[i].name);
+        pack_string_entry(packer, "dtype", dtype_name(declared[i].dtype));
+        pack_string(packer, "shape");
+        pack_declared_shape(packer, &declared[i]);
+    }
+}
+
+static void pack_description(struct packer *packer, const char *name, const struct graph *graph)
+{
+    pack_string_entry(packer, "model", name);
+    pack_string(packer, "metadata");
+    pack_map(packer, (size_t)graph->property_count);
+    for (int i = 0; i < graph->property_count; i++)
+        pack_string_entry(packer, graph->properties[i].key, graph->properties[i].value);
+    pack_declarations(packer, "inputs", graph->inputs, graph->main.input_count);
+    pack_declarations(packer, "outputs", graph->outputs, graph->main.output_count);
+}
+
+/* `model` may be NULL. */
+static bool may_change(const struct connection *connection, const struct model *model,
+                       struct error *error)
+{
+    if (model && model->kind == MODEL_SERVED)
+        return error_set(error, STATUS_PERMISSION_DENIED,
+                         "model \"%s\" is served from the daemon's models folder", model->name);
+    return !model || user_controls(connection->user, model->owner->uid) ||
+           error_set(error, STATUS_PERMISSION_DENIED, "model \"%s\" belongs to uid %u", model->name,
+                     model->owner->uid);
+}
+
+static bool may_take_name(const struct connection *connection, const char *name,
+                          struct error *error)
+{
+    return !name || may_change(connection, registry_get(connection->server->models, name), error);
+}
+
+static void describe(struct request *request, const char *name, const struct graph *graph)
+{
+    struct packer reply = {0};
+    pack_reply(&reply, request->id, DESCRIPTION_KEYS);
+    pack_description(&reply, name, graph);
+    request_reply(request, &reply);
+}
+
+static bool install(struct load *load, struct graph *graph, struct error *error)
+{
+    struct connection *connection = load->request->connection;
+    struct server *server = connection->server;
+    /* The name may have been taken while the model was read. */
+    if (!may_take_name(connection, load->name, error))
+        return false;
+    struct model *model = model_create(server, connection, load->name, graph, error);
+    bool installed =
+        model && registry_put(load->name ? &server->models : &connection->models, model, error);
+    if (installed)
+        describe(load->request, model->name, graph);
+    model_release(model);
+    return installed;
+}
+
+static bool admit(struct parse *parse, const struct graph *graph, struct error *error)
+{
+    struct load *load = CONTAINER_OF(parse, struct load, parse);
+    struct connection *connection = load->request->connection;
+    if (!may_take_name(connection, load->name, error) ||
+        !budget_take(model_payer(connection, load->name), BUDGET_MODELS, model_cost(graph), error))
+        return false;
+    load->deposit = model_cost(graph);
+    return true;
+}
+
+static void on_parsed(struct parse *parse, struct graph *graph, struct error *error)
+{
+    struct load *load = CONTAINER_OF(parse, struct load, parse);
+    struct request *request = load->request;
+    struct connection *connection = request->connection;
+    budget_refund(model_payer(connection, load->name), BUDGET_MODELS, load->deposit);
+    if (!graph)
+        budget_explain(&connection->server->account, BUDGET_REQUESTS, &parse->ration, error);
+    DL_DELETE(connection->loads, load);
+    if (connection->loads)
+        parse_start(connection->server, &connection->loads->parse);
+    buffer_free(&request->buffer); /* Loads are too rare for it to be worth keeping. */
+    if (!graph && load->name)
+        error_wrap(error, "model \"%s\"", load->name);
+    if (graph && parse->any_ops)
+        describe(request, "", graph);
+    else if (!request->answered && !(graph && install(load, graph, error)))
+        request_fail(request, error);
+    request_release(request);
+}
+
+static void stop_load(struct work *work)
+{
+    struct load *load = CONTAINER_OF(work, struct load, work);
+    struct connection *connection = load->request->connection;
+    if (load == connection->loads) {
+        parse_cancel(&load->parse);
+    } else {
+        DL_DELETE(connection->loads, load);
+        request_release(load->request);
+    }
+}
+
+static void start_load(struct load *load)
+{
+    struct connection *connection = load->request->connection;
+    request_retain(load->request)->work = &load->work;
+    DL_APPEND(connection->loads, load);
+    if (load == connection->loads)
+        parse_start(connection->server, &load->parse);
+}
+
+static int by_location(const void *a, const void *b)
+{
+    return strcmp(((const struct onnx_file *)a)->location, ((const struct onnx_file *)b)->location);
+}
+
+static bool read_file(struct load *load, const msgpack_object_kv *entry, struct onnx_file *file,
+                      struct error *error)
+{
+    file->location = argument_string(&entry->key, "a location", &load->request->arena, error);
+    if (!file->location)
+        return false;
+    if (entry->val.type != MSGPACK_OBJECT_BIN)
+        return argument_refuse(&entry->val, value_quote(&entry->key).text, "a bin", error);
+    file->data = entry->val.via.bin.ptr;
+    file->size = entry->val.via.bin.size;
+    return true;
+}
+
+static bool read_files(struct load *load, const msgpack_object *map, struct error *error)
+{
+    if (!argument_map(map, "files", error))
+        return false;
+    struct onnx_file *files = request_alloc(load->request, map->via.map.size, sizeof *files, error);
+    if (!files)
+        return false;
+    size_t count = 0;
+    for (uint32_t i = 0; i < map->via.map.size; i++) {
+        const msgpack_object_kv *entry = &map->via.map.ptr[i];
+        if (entry->val.type != MSGPACK_OBJECT_NIL &&
+            !read_file(load, entry, &files[count++], error))
+            return error_wrap(error, "files");
+    }
+    qsort(files, count, sizeof *files, by_location);
+    for (size_t i = 1; i < count; i++)
+        if (by_location(&files[i - 1], &files[i]) == 0)
+            return error_set(error, STATUS_INVALID_ARGUMENT, "files: \"%s\" is repeated",
+                             files[i].location);
+    load->parse.files = files;
+    load->parse.file_count = count;
+    return true;
+}
+
+static bool read_name(struct load *load, const msgpack_object *name, struct error *error)
+{
+    load->name = argument_string(name, "name", &load->request->arena, error);
+    return load->name && model_check_name(load->name, error) &&
+           may_take_name(load->request->connection, load->name, error);
+}
+
+/* The worker draws on the pool as it goes. Without one, its graph is taken to be like the files. */
+static bool reserve_for_graph(struct load *load, struct error *error)
+{
+    load->parse.ration.pool = load->request->connection->account.pools[BUDGET_REQUESTS];
+    if (load->parse.ration.pool)
+        return true;
+    uint64_t bytes = load->parse.size;
+    for (size_t i = 0; i < load->parse.file_count; i++)
+        bytes += load->parse.files[i].size;
+    return request_reserve(load->request, bytes, error);
+}
+
+bool method_model_load(struct request *request, const msgpack_object *arguments,
+                       struct error *error)
+{
+    const msgpack_object *data = value_get(arguments, "data");
+    const msgpack_object *name = value_get(arguments, "name");
+    const msgpack_object *files = value_get(arguments, "files");
+    if (!value_is(data, MSGPACK_OBJECT_BIN))
+        return argument_refuse(data, "data", "the bytes of an ONNX file, as a bin", error);
+    struct load *load = request_alloc(request, 1, sizeof *load, error);
+    if (!load)
+        return false;
+    *load = (struct load){
+        .work = {stop_load},
+        .request = request,
+        .parse = {.bytes = data->via.bin.ptr,
+                  .size = data->via.bin.size,
+                  .admit = admit,
+                  .done = on_parsed},
+    };
+    if ((name && !read_name(load, name, error)) || (files && !read_files(load, files, error)) ||
+        !argument_flag(value_get(arguments, "describe_only"), "describe_only", &load->parse.any_ops,
+                       error) ||
+        !reserve_for_graph(load, error) || !request_defer(request, 0, error))
+        return false;
+    start_load(load);
+    return true;
+}
+
+bool method_model_unload(struct request *request, const msgpack_object *arguments,
+                         struct error *error)
+{
+    struct connection *connection = request->connection;
+    struct model *model = registry_find(connection, value_get(arguments, "model"), error);
+    if (!model || !may_change(connection, model, error))
+        return false;
+    bool private = model->kind == MODEL_PRIVATE;
+    registry_remove(private ? &connection->models : &connection->server->models, model);
+    request_reply_empty(request);
+    return true;
+}
+
+bool method_model_list(struct request *request, const msgpack_object *arguments,
+                       struct error *error)
+{
+    (void)arguments, (void)error;
+    const struct model *shared = request->connection->server->models;
+    const struct model *own = request->connection->models;
+    struct packer reply = {0};
+    pack_reply(&reply, request->id, 1);
+    pack_string(&reply, "models");
+    pack_array(&reply, HASH_COUNT(shared) + HASH_COUNT(own));
+    const struct model *tables[] = {shared, own};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct model *model = tables[i]; model; model = model->hh.next) {
+            pack_map(&reply, DESCRIPTION_KEYS);
+            pack_description(&reply, model->name, model->shared->graph);
+        }
+    }
+    request_reply(request, &reply);
+    return true;
+}

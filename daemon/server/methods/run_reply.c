@@ -1,0 +1,112 @@
+/* Makes the reply to an `op` or `infer` whose task is done. */
+#include <string.h>
+
+#include "proto/tensor.h"
+#include "server/methods/run.h"
+#include "server/session/residents.h"
+
+static bool is_in_room(const struct range *room, const void *data)
+{
+    return room->region &&
+           (uintptr_t)data - (uintptr_t)(room->region->bytes + room->offset) < room->size;
+}
+
+static bool place_output(struct run *run, const struct task_tensor *output,
+                         struct wire_tensor *wire, struct error *error)
+{
+    struct connection *connection = run->request->connection;
+    const struct tensor *tensor = &output->tensor;
+    *wire = (struct wire_tensor){tensor->dtype, tensor->shape.rank, .size = tensor_bytes(tensor),
+                                 .data = tensor->data};
+    memcpy(wire->shape, tensor->shape.dims, sizeof wire->shape);
+    if (output->resident) {
+        if (!kept_add(connection, output->resident, error))
+            return false;
+        wire->place = TENSOR_RESIDENT;
+        wire->id = connection->last_kept_id;
+    } else if (is_in_room(&run->room, tensor->data)) {
+        wire->place = TENSOR_SHARED;
+        wire->id = run->room.region->id;
+        wire->offset = (uint64_t)((const char *)tensor->data - run->room.region->bytes);
+    } else if (wire->size > UINT32_MAX) {
+        return error_set(error, STATUS_TOO_LARGE,
+                         "%zu bytes are more than a bin can hold; offer room in shared memory",
+                         wire->size);
+    } else {
+        return request_reserve(run->request, wire->size, error);
+    }
+    return true;
+}
+
+static bool pack_outputs(struct packer *reply, struct run *run, struct error *error)
+{
+    const struct task_tensor *outputs = task_outputs(run->job.task);
+    pack_string(reply, "outputs");
+    if (run->model)
+        pack_map(reply, (size_t)run->output_count);
+    else
+        pack_array(reply, (size_t)run->output_count);
+    for (int i = 0; i < run->output_count; i++) {
+        const char *name = run->model ? run->graph->outputs[run->outputs[i].position].name : NULL;
+        struct wire_tensor wire;
+        if (!place_output(run, &outputs[i], &wire, error))
+            return name ? error_wrap(error, "output \"%s\"", name)
+                        : error_wrap(error, "output %d", i);
+        if (name)
+            pack_string(reply, name);
+        pack_tensor(reply, &wire);
+    }
+    return true;
+}
+
+static void pack_profile(struct packer *reply, const struct task *task)
+{
+    size_t count;
+    const struct profile_row *rows = task_profile(task, &count);
+    pack_string(reply, "profile");
+    pack_array(reply, count);
+    for (size_t i = 0; i < count; i++) {
+        pack_map(reply, 5);
+        pack_string_entry(reply, "kernel", rows[i].kernel);
+        pack_string_entry(reply, "nodes", rows[i].nodes);
+        pack_uint_entry(reply, "ns", rows[i].ns);
+        pack_uint_entry(reply, "flops", rows[i].flops);
+        pack_uint_entry(reply, "bytes", rows[i].bytes);
+    }
+}
+
+static void report_timings(struct packer *reply, const struct run *run)
+{
+    const struct request *request = run->request;
+    const struct job_costs *costs = &run->job.costs;
+    uint64_t queue_ns = run->job.finished_ns - request->received_ns - costs->compute_ns;
+    pack_uint_entry(reply, "queue_ns", queue_ns);
+    pack_uint_entry(reply, "compute_ns", costs->compute_ns);
+    pack_uint_entry(reply, "batch_size", costs->batch_size);
+    for (size_t i = 0; i < request->usage_count; i++) {
+        histogram_add(&request->usages[i]->queue_ns, queue_ns);
+        histogram_add(&request->usages[i]->compute_ns, costs->compute_ns);
+        histogram_add(&request->usages[i]->batch_size, costs->batch_size);
+    }
+}
+
+bool run_reply(struct run *run, struct error *error)
+{
+    struct connection *connection = run->request->connection;
+    uint64_t kept_before = connection->last_kept_id;
+    struct packer reply = {0};
+    pack_reply(&reply, run->request->id, run->profile ? 5 : 4);
+    if (pack_outputs(&reply, run, error)) {
+        if (run->profile)
+            pack_profile(&reply, run->job.task);
+        report_timings(&reply, run);
+        if (!reply.failed) {
+            request_reply(run->request, &reply);
+            return true;
+        }
+        error_no_memory(error);
+    }
+    kept_undo(connection, kept_before);
+    packer_free(&reply);
+    return false;
+}

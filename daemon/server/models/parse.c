@@ -1,0 +1,78 @@
+#include "server/models/parse.h"
+
+#include <malloc.h>
+
+#include "ops/ops.h"
+#include "server/models/registry.h"
+
+static void drop_graph(struct parse *parse)
+{
+    graph_release(parse->graph);
+    parse->graph = NULL;
+}
+
+static void read_graph(uv_work_t *work)
+{
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    parse->graph = parse->path ? onnx_load_path(parse->path, &parse->error)
+                               : onnx_load_within(&parse->ration, parse->bytes, parse->size,
+                                                  parse->files, parse->file_count, &parse->error);
+    if (parse->graph && !parse->any_ops && !ops_check_graph(parse->graph, &parse->error))
+        drop_graph(parse);
+}
+
+static void put_weights_away(uv_work_t *work)
+{
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    if (bulk_put_away(&parse->graph->bulk))
+        return;
+    error_no_memory(&parse->error);
+    drop_graph(parse);
+}
+
+static void finish(uv_work_t *work, int status)
+{
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    struct server *server = work->loop->data;
+    if (status == UV_ECANCELED) {
+        error_set(&parse->error, STATUS_CANCELLED, "the load was cancelled");
+        drop_graph(parse);
+    }
+    struct graph *graph = parse->graph;
+    struct error error = parse->error;
+    server->parsing--;
+    parse->done(parse, graph, &error);
+    graph_release(graph);
+    malloc_trim(0); /* The parser's scratch, and the graph if it was a second copy. */
+}
+
+/* Writing the weights out is slow, so it is left out for a graph that is sure to be dropped. */
+static void on_read(uv_work_t *work, int status)
+{
+    struct parse *parse = CONTAINER_OF(work, struct parse, work);
+    ration_return(&parse->ration);
+    if (parse->cancelled) {
+        finish(work, UV_ECANCELED);
+    } else if (!parse->graph || parse->any_ops ||
+               registry_has_graph(work->loop->data, parse->graph)) {
+        finish(work, status);
+    } else if (parse->admit(parse, parse->graph, &parse->error)) {
+        uv_queue_work(work->loop, work, put_weights_away, finish);
+    } else {
+        drop_graph(parse);
+        finish(work, status);
+    }
+}
+
+void parse_start(struct server *server, struct parse *parse)
+{
+    parse->graph = NULL;
+    server->parsing++;
+    uv_queue_work(&server->loop, &parse->work, read_graph, on_read);
+}
+
+void parse_cancel(struct parse *parse)
+{
+    parse->cancelled = true;
+    uv_cancel((uv_req_t *)&parse->work);
+}
