@@ -1,7 +1,7 @@
 # Validates the shaders that ONNX's test models are planned into, as GLSL ES and desktop GLSL.
 SHADER_MODELS := /usr/share/libonnx-testdata/data/*/*/model.onnx
 
-$(BUILD)/tests/emit_shaders: $(call objects,tests/emit_shaders.c tests/support/planning.c) $(BUILD)/libtkd.a
+$(BUILD)/tests/emit_shaders: $(call objects,tests/lint/emit_shaders.c tests/support/onnx/planning.c) $(BUILD)/libtkd.a
 	@mkdir -p $(@D)
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(DAEMON_LIBS) -o $@
 

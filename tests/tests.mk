@@ -1,5 +1,6 @@
-# Each tests/test_NAME.c is a Check suite, built as $(BUILD)/tests/test_NAME.
-SUITES ?= $(patsubst tests/test_%.c,%,$(wildcard tests/test_*.c))
+# Each tests/*/test_NAME.c is a Check suite, built as $(BUILD)/tests/test_NAME.
+SUITE_SOURCES := $(wildcard tests/*/test_*.c)
+SUITES ?= $(patsubst test_%.c,%,$(notdir $(SUITE_SOURCES)))
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE_FLAGS = --no-print-directory $(JOBS)
 TEST_LIBS = $(shell pkg-config --libs check jansson) $(DAEMON_LIBS)
@@ -7,7 +8,6 @@ TEST_ARCHIVES := $(BUILD)/libsupport.a $(BUILD)/libtkd.a
 LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c))
 
 .PHONY: test check suites test-asan test-tsan
-.SECONDARY: $(call objects,$(wildcard tests/test_*.c))
 
 # A second make does the work, so that it sees the packages that were just installed.
 test: ## Install missing packages, then build and run the tests
@@ -22,7 +22,8 @@ suites: $(SUITES:%=check-%)
 check-%: $(BUILD)/tests/test_% all ## Run one suite, such as check-onnx
 	@$<
 
-$(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c)) $(LIBRARY_OBJECTS)
+$(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c tests/support/*/*.c)) \
+	$(LIBRARY_OBJECTS)
 	$(RM) $@
 	$(AR) rcs $@ $^
 
@@ -32,9 +33,10 @@ $(CC) $(TK_CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(TEST_LIBS) -o 
 endef
 
 # A suite that needs more objects names them: $(BUILD)/tests/test_NAME: OBJECTS
-$(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_ARCHIVES)
+suite_of = $(addprefix $(BUILD)/tests/,$(basename $(notdir $(1))))
+$(foreach source,$(SUITE_SOURCES),$(eval $(call suite_of,$(source)): $(call objects,$(source))))
+$(call suite_of,$(SUITE_SOURCES)): $(TEST_ARCHIVES)
 	$(link_suite)
-.PRECIOUS: $(BUILD)/tests/test_%
 
 STARVING := $(foreach name,malloc calloc realloc reallocarray strdup mmap mremap,-Xlinker --wrap=$(name))
 $(BUILD)/tests/test_client $(BUILD)/tests/test_no_memory: private override LDFLAGS += $(STARVING)
@@ -50,5 +52,5 @@ test-asan test-tsan: test-%:
 		SUITES='$(filter-out $(SKIPPED),$(SUITES))' \
 		CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=$(SANITIZE)'
 
-include tests/lint.mk tests/python.mk tests/bench/bench.mk tests/service/service.mk
+include tests/lint/lint.mk tests/python/python.mk tests/bench/bench.mk tests/service/service.mk
 include tests/fuzz/fuzz.mk tests/soak/soak.mk tests/bundle/bundle.mk tests/drivers/drivers.mk

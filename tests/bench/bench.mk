@@ -51,7 +51,7 @@ bench-scaling: ## Measure time and memory at ten times the usual tensor size and
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench_scaling
 	@$(BENCH_ENV) $(BUILD)/tests/bench_scaling
 
-$(PEERS)/installed: tests/bench/package.json
+$(PEERS)/installed: tests/bench/tfjs/package.json
 	@echo "Installing the npm packages of $< into $(@D)"
 	@mkdir -p $(@D) && cp $< $(@D)
 	@npm install --prefix $(@D) --loglevel error --no-audit --no-fund --ignore-scripts

@@ -3,7 +3,7 @@
 
 #include "bench/measure.h"
 #include "proto/util/clock.h"
-#include "support/expect.h"
+#include "support/daemon/expect.h"
 
 enum {
     SIDE = 4096,

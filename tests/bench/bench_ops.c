@@ -4,7 +4,7 @@
 
 #include "bench/measure.h"
 #include "proto/util/clock.h"
-#include "support/expect.h"
+#include "support/daemon/expect.h"
 
 enum {
     WARM_UP_RUNS = 3,
@@ -201,8 +201,8 @@ static double time_tfjs(const char *name, const struct workload *workload, const
         listed = test_format("%s%s[\"%s\", %s]", listed, i ? ", " : "", dtype_name(input->dtype),
                              shape_text(&input->shape).text);
     }
-    struct outcome peer =
-        run_command("exec node tests/bench/tfjs_op.js %s %d %s '[%s]'", name, RUNS, folder, listed);
+    struct outcome peer = run_command("exec node tests/bench/tfjs/tfjs_op.js %s %d %s '[%s]'", name,
+                                      RUNS, folder, listed);
     ck_assert_msg(peer.status == 0, "TensorFlow.js failed: %.4000s", peer.err);
 
     struct tensor output = workload->expected;

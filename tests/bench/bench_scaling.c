@@ -4,7 +4,7 @@
 #include "bench/measure.h"
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
-#include "support/loading.h"
+#include "support/onnx/loading.h"
 
 enum {
     USUAL_ELEMENTS = 1 << 21,

@@ -8,8 +8,8 @@
 #include "bench/measure.h"
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
+#include "support/daemon/reference.h"
 #include "support/random.h"
-#include "support/reference.h"
 
 enum {
     CLIENTS = 8,

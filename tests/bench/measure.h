@@ -2,8 +2,8 @@
 #ifndef TKD_BENCH_MEASURE_H
 #define TKD_BENCH_MEASURE_H
 
+#include "support/daemon/tkd.h"
 #include "support/tensors.h"
-#include "support/tkd.h"
 #include "tkclient.h"
 
 void add_input(tk_request *request, const char *name, struct tensor tensor);

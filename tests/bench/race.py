@@ -68,7 +68,7 @@ class Runner:
         self._output, self._log = folder / f"{engine}.output", folder / f"{engine}.log"
         self._tolerance = WORKLOADS[name].tolerance if engine == "tkd" else PEER_TOLERANCE
         np.savez(folder / f"{engine}.npz", allow_pickle=False, **feeds)
-        program: list[str | Path] = ["node", HERE / "tfjs_model.js"]
+        program: list[str | Path] = ["node", HERE / "tfjs/tfjs_model.js"]
         if engine != "tfjs":
             program = [sys.executable, HERE / "engines.py", engine, folder / f"{engine}.npz"]
         converter = CONVERTERS.get(engine)

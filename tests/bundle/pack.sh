@@ -45,11 +45,11 @@ add_vendor() {
         >"$programs/vendors/$1.json"
 }
 
-mkdir -p "$programs"/{elf,glibc,lib,spare,vendors} "$root"/{cases,tests/vectors}
+mkdir -p "$programs"/{elf,glibc,lib,spare,vendors} "$root"/{cases,tests/tfjs}
 cp "$here/report.sh" "$root/report"
 cp "$here"/{environment,step}.sh "$root"
 cp "$here/launch.sh" "$programs"
-cp "$here/../vectors/tfjs.jsonl" "$root/tests/vectors"
+cp "$here/../tfjs/tfjs.jsonl" "$root/tests/tfjs"
 git -C "$here" describe --always --dirty >"$root/revision" 2>/dev/null || echo unknown >"$root/revision"
 add_vendor mesa
 add_vendor nvidia

@@ -16,7 +16,7 @@ class KnownFailure:
 
     @property
     def disputed(self) -> bool:
-        """tests/python/test_disputed.py holds such a case to another answer instead."""
+        """tests/python/ops/test_disputed.py holds such a case to another answer instead."""
         return self.reason.startswith("disputed:")
 
     def covers(self, name: str) -> bool:

@@ -45,13 +45,13 @@ def pytest(files: list[Path]) -> Commands:
 
 
 def ops(names: list[str]) -> Commands:
-    named = [TESTS / f"python/test_ops_{name}.py" for name in names]
-    return pytest(named or sorted(TESTS.glob("python/test_ops_*.py")))
+    named = [TESTS / f"python/ops/test_ops_{name}.py" for name in names]
+    return pytest(named or sorted(TESTS.glob("python/ops/test_ops_*.py")))
 
 
 def kernels(names: list[str]) -> Commands:
     names = names or ["variants", "math", "wide", "fusion", "lowering"]
-    return pytest([TESTS / f"python/test_{name}.py" for name in names])
+    return pytest([TESTS / f"python/plan/test_{name}.py" for name in names])
 
 
 def onnx(patterns: list[str]) -> Commands:

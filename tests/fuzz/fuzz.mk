@@ -39,8 +39,8 @@ $(BUILD)/fuzz_%: $(call objects,tests/fuzz/fuzz_%.c tests/fuzz/fuzz.c) $(BUILD)/
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) -fsanitize=fuzzer $(filter %.o,$^) $(filter %.a,$^) \
 		$(DAEMON_LIBS) -o $@
 
-$(BUILD)/fuzz_onnx: $(call objects,tests/fuzz/mutate_protobuf.c tests/support/planning.c)
+$(BUILD)/fuzz_onnx: $(call objects,tests/fuzz/mutate_protobuf.c tests/support/onnx/planning.c)
 $(BUILD)/fuzz_request: $(call objects,tests/fuzz/mutate_msgpack.c tests/fuzz/idle_gpu.c \
-	tests/support/planning.c)
+	tests/support/onnx/planning.c)
 $(BUILD)/fuzz_reply: $(call objects,tests/fuzz/mutate_msgpack.c) $(LIBRARY_OBJECTS)
 $(BUILD)/fuzz_npy: $(call objects,client/cli/npy.c client/cli/array.c)

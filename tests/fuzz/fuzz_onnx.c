@@ -6,7 +6,7 @@
 #include "fuzz/fuzz.h"
 #include "onnx/onnx.h"
 #include "proto/util/macros.h"
-#include "support/planning.h"
+#include "support/onnx/planning.h"
 
 enum {
     MOST_SEGMENTS = 6,

@@ -11,7 +11,7 @@
 #include "gpu/gpu.h"
 #include "proto/util/macros.h"
 #include "server/setup/self_test.h"
-#include "support/planning.h"
+#include "support/onnx/planning.h"
 
 struct gpu {
     struct device_info info;

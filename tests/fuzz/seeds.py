@@ -113,7 +113,7 @@ def request_seeds() -> Iterator[bytes]:
     for model, inputs in cases():
         if len(model.graph.node) == 1:
             yield requests(("op", op_arguments(model, inputs)))
-    for line in (HERE.parent / "vectors/tfjs.jsonl").read_text().splitlines()[::8]:
+    for line in (HERE.parent / "tfjs/tfjs.jsonl").read_text().splitlines()[::8]:
         vector = json.loads(line)
         arrays = [np.zeros(x["shape"], x["dtype"]) for x in vector["inputs"]]
         tensors = [wire_input(array, at) for at, array in enumerate(arrays)]

@@ -4,7 +4,7 @@
 
 #include <grp.h>
 
-#include "support/serving.h"
+#include "support/daemon/serving.h"
 
 #define SECRET 1234.5
 

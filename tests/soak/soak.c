@@ -16,8 +16,8 @@
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
 #include "soak/traffic.h"
+#include "support/daemon/serving.h"
 #include "support/random.h"
-#include "support/serving.h"
 
 enum {
     PROCESS_CONNECTIONS = 20,

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "bench/measure.h"
-#include "support/loading.h"
+#include "support/onnx/loading.h"
 #include "support/random.h"
 
 enum {
