@@ -1,9 +1,10 @@
 # libtkclient, tkctl, the examples and the demo.
 SONAME := libtkclient.so.1
 CLIENT_LIBS = $(shell pkg-config --libs $(MSGPACK))
-CLIENT_OBJECTS := $(call objects,$(wildcard client/lib/*.c)) $(PROTO_OBJECTS)
-CLI_OBJECTS := $(call objects,$(wildcard client/cli/*.c) proto/util/arena.c proto/util/error.c \
-	proto/dtype.c)
+LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c client/lib/*/*.c))
+CLIENT_OBJECTS := $(LIBRARY_OBJECTS) $(PROTO_OBJECTS)
+CLI_OBJECTS := $(call objects,$(wildcard client/cli/*.c client/cli/*/*.c) proto/util/arena.c \
+	proto/util/error.c proto/dtype.c)
 EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(wildcard client/examples/*.c))
 OBJCOPY ?= objcopy
 
@@ -42,8 +43,9 @@ demo: ## Install missing packages, build, and show ops, a model and a load test
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
 	@client/demo/demo.sh $(BUILD)
 
-$(BUILD)/tests/test_tkctl_formats: $(call objects,$(patsubst %,client/cli/%.c,array histogram \
-	labels literal npy text cli options progress))
+$(BUILD)/tests/test_tkctl_formats: $(call objects,$(patsubst %,client/cli/%.c,tensor/array \
+	tensor/literal tensor/npy core/text core/cli core/options core/progress output/labels \
+	measure/histogram))
 $(BUILD)/tests/test_tkctl_pictures $(BUILD)/tests/test_examples: private TEST_LIBS += \
 	$(shell pkg-config --libs stb)
 check-examples: $(EXAMPLES)

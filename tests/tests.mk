@@ -5,7 +5,6 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE_FLAGS = --no-print-directory $(JOBS)
 TEST_LIBS = $(shell pkg-config --libs check jansson) $(DAEMON_LIBS)
 TEST_ARCHIVES := $(BUILD)/libsupport.a $(BUILD)/libtkd.a
-LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c))
 
 .PHONY: test check suites test-asan test-tsan
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/commands.h"
-#include "client/cli/text.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/core/text.h"
 
 enum {
     EXIT_MISUSE = 2

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/cli/npy.h"
+#include "client/cli/tensor/npy.h"
 #include "proto/util/clock.h"
 #include "tkclient.h"
 

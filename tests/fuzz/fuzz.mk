@@ -43,4 +43,4 @@ $(BUILD)/fuzz_onnx: $(call objects,tests/fuzz/mutate_protobuf.c tests/support/on
 $(BUILD)/fuzz_request: $(call objects,tests/fuzz/mutate_msgpack.c tests/fuzz/idle_gpu.c \
 	tests/support/onnx/planning.c)
 $(BUILD)/fuzz_reply: $(call objects,tests/fuzz/mutate_msgpack.c) $(LIBRARY_OBJECTS)
-$(BUILD)/fuzz_npy: $(call objects,client/cli/npy.c client/cli/array.c)
+$(BUILD)/fuzz_npy: $(call objects,client/cli/tensor/npy.c client/cli/tensor/array.c)

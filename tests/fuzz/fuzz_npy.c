@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/npy.h"
+#include "client/cli/tensor/npy.h"
 #include "fuzz/fuzz.h"
 
 static void write_and_read_back(const struct array *array, struct arena *arena)

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/histogram.h"
-#include "client/cli/labels.h"
-#include "client/cli/literal.h"
-#include "client/cli/npy.h"
+#include "client/cli/measure/histogram.h"
+#include "client/cli/output/labels.h"
+#include "client/cli/tensor/literal.h"
+#include "client/cli/tensor/npy.h"
 #include "support/random.h"
 #include "support/suite.h"
 #include "support/value.h"

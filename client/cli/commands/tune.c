@@ -1,0 +1,286 @@
+/* tkctl tune. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/core/progress.h"
+#include "client/cli/core/text.h"
+
+/* A variant must beat the untuned one by more than noise. */
+#define WINNING_SHARE 0.95
+#define ENOUGH_NS 5e8
+
+enum {
+    TRIALS = 3,
+    MOST_RUNS = 8
+};
+
+/* An op of a size that models have. A shape ends at its first 0. */
+struct trial {
+    const char *op;
+    int64_t shapes[2][5];
+    const char *attribute;
+    int64_t value;
+};
+
+struct contest {
+    const char *choice;
+    const char *kernels; /* How the timed ones begin. A model packs its weights only once. */
+    struct trial trials[TRIALS];
+};
+
+/* Loads come first, since every kernel makes them. */
+static const struct contest contests[] = {
+    {"loads",
+     "",
+     {{"Add", {{2048, 2048}, {2048}}},
+      {"MatMul", {{128, 768}, {768, 768}}},
+      {"Conv", {{1, 128, 58, 58}, {128, 1, 3, 3}}, "group", 128}}},
+    {"matmul",
+     "mat",
+     {{"MatMul", {{1, 2048}, {2048, 2048}}},
+      {"MatMul", {{128, 384}, {384, 1536}}},
+      {"MatMul", {{768, 768}, {768, 768}}}}},
+    {"convolution",
+     "mat",
+     {{"Conv", {{1, 32, 82, 82}, {32, 32, 3, 3}}},
+      {"Conv", {{1, 64, 56, 56}, {256, 64, 1, 1}}},
+      {"Conv", {{1, 256, 16, 16}, {256, 256, 3, 3}}}}},
+    /* Large pictures, since an op also transforms its weights at each run. */
+    {"windows",
+     "",
+     {{"Conv", {{1, 128, 58, 58}, {128, 128, 3, 3}}},
+      {"Conv", {{4, 128, 30, 30}, {128, 128, 3, 3}}},
+      {"Conv", {{1, 256, 62, 62}, {256, 256, 3, 3}}}}},
+    {"reduce",
+     "reduce",
+     {{"ReduceSum", {{1 << 22}}},
+      {"ArgMax", {{4096, 768}}, "axis", 1},
+      {"GlobalMaxPool", {{1, 256, 56, 56}}}}},
+    {"scan",
+     "scan",
+     {{"cumsum", {{1 << 22}}},
+      {"cumsum", {{2048, 2048}}, "axis", 1},
+      {"cumsum", {{65536, 64}}, "axis", 1}}},
+};
+
+/* A trial under way. Every variant must give the first one's answer. */
+struct heat {
+    tk_request *request;
+    tk_reply *first;
+};
+
+/* The elements are -1, 0 and 1, so that sums are exact in any order. */
+static void add_input(struct cli *cli, tk_request *request, const int64_t *shape)
+{
+    int rank = 0;
+    size_t count = 1;
+    while (shape[rank])
+        count *= (size_t)shape[rank++];
+    float *values = CLI_NEW(cli, float, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(lrand48() % 3 - 1);
+    tk_input(request, NULL, TK_FLOAT32, rank, shape, values);
+}
+
+static tk_request *trial_request(struct cli *cli, const struct trial *trial)
+{
+    tk_request *request = tk_op(trial->op);
+    for (size_t i = 0; i < COUNT_OF(trial->shapes) && trial->shapes[i][0]; i++)
+        add_input(cli, request, trial->shapes[i]);
+    if (trial->attribute)
+        tk_attr_int(request, trial->attribute, trial->value);
+    tk_arg_bool(request, "profile", true);
+    return request;
+}
+
+static tk_reply *choose(struct cli *cli, const char *choice, const char *variant)
+{
+    tk_request *request = tk_method("tune");
+    tk_arg_string(request, choice, variant);
+    return cli_call(cli, request);
+}
+
+static double kernel_ns(const tk_reply *reply, const char *prefix)
+{
+    const tk_value *rows = tk_get(tk_result(reply), "profile");
+    double ns = 0;
+    for (size_t i = 0; i < tk_length(rows); i++)
+        if (strncmp(string_at(tk_at(rows, i), "kernel"), prefix, strlen(prefix)) == 0)
+            ns += number_at(tk_at(rows, i), "ns");
+    return ns;
+}
+
+static bool agree(const tk_reply *a, const tk_reply *b)
+{
+    const tk_tensor *left = tk_output(a, 0), *right = tk_output(b, 0);
+    return tk_tensor_bytes(left) == tk_tensor_bytes(right) &&
+           memcmp(tk_tensor_data(left), tk_tensor_data(right), tk_tensor_bytes(left)) == 0;
+}
+
+/* The fastest run after the first, which compiles. */
+static bool run_heat(struct cli *cli, const struct contest *contest, struct heat *heat,
+                     const char *activity, double *fastest)
+{
+    double spent = 0;
+    for (int run = 0; run <= MOST_RUNS && spent < ENOUGH_NS; run++) {
+        AUTO_REPLY *reply = cli_wait(cli, cli->client, heat->request, activity);
+        if (!reply)
+            return false;
+        if (heat->first && !agree(reply, heat->first))
+            return error_set(&cli->error, STATUS_INTERNAL, "its answer differs from the others'");
+        double ns = kernel_ns(reply, contest->kernels);
+        *fastest = run <= 1 ? ns : MIN(*fastest, ns);
+        spent += run > 0 ? ns : 0;
+        if (!heat->first) {
+            heat->first = reply;
+            reply = NULL;
+        }
+    }
+    return true;
+}
+
+/* Records the geometric mean of its times. */
+static bool time_variant(struct cli *cli, const struct contest *contest, struct heat *heats,
+                         const char *variant, json_t *times)
+{
+    char activity[96];
+    snprintf(activity, sizeof activity, "Timing %s: %s", contest->choice, variant);
+    AUTO_REPLY *chosen = choose(cli, contest->choice, variant);
+    double product = 1, fastest = 0;
+    for (int i = 0; i < TRIALS; i++) {
+        if (!chosen || !run_heat(cli, contest, &heats[i], activity, &fastest))
+            return error_wrap(&cli->error, "%s: %s", contest->choice, variant);
+        product *= fastest;
+    }
+    json_object_set_new(times, variant, json_real(round(pow(product, 1.0 / TRIALS))));
+    return true;
+}
+
+static bool time_variants(struct cli *cli, const struct contest *contest, const tk_value *offered,
+                          json_t *times)
+{
+    struct heat heats[TRIALS];
+    for (int i = 0; i < TRIALS; i++)
+        heats[i] = (struct heat){trial_request(cli, &contest->trials[i])};
+    bool timed = true;
+    for (size_t i = 0; timed && tk_string(tk_at(offered, i)); i++)
+        timed = time_variant(cli, contest, heats, tk_string(tk_at(offered, i)), times);
+    for (int i = 0; i < TRIALS; i++) {
+        tk_request_free(heats[i].request);
+        tk_reply_free(heats[i].first);
+    }
+    return timed;
+}
+
+static const char *winner_among(json_t *times, const char *untuned)
+{
+    const char *winner = untuned, *variant;
+    double to_beat = WINNING_SHARE * json_real_value(json_object_get(times, untuned));
+    json_t *ns;
+    json_object_foreach(times, variant, ns)
+    {
+        if (json_real_value(ns) < to_beat) {
+            to_beat = json_real_value(ns);
+            winner = variant;
+        }
+    }
+    return winner;
+}
+
+/* Leaves the connection with the winner. With nothing timed, that is the untuned variant. */
+static bool hold_contest(struct cli *cli, const struct contest *contest, const tk_value *state,
+                         json_t *results)
+{
+    const char *untuned = string_at(tk_get(state, "untuned"), contest->choice);
+    const tk_value *offered = tk_get(tk_get(state, "offered"), contest->choice);
+    json_t *times = or_exit(json_object());
+    json_t *result = or_exit(json_pack("{s:o, s:s}", "ns", times, "untuned", untuned));
+    json_object_set_new(results, contest->choice, result);
+    if (tk_length(offered) > 1 && !option_flag(cli, "reset") &&
+        !time_variants(cli, contest, offered, times))
+        return false;
+    const char *winner = winner_among(times, untuned);
+    json_object_set_new(result, "chosen", json_string(winner));
+    AUTO_REPLY *chosen = choose(cli, contest->choice, winner);
+    return chosen != NULL;
+}
+
+static void print_results(json_t *results)
+{
+    struct table table = table_start("CHOICE|CHOSEN|UNTUNED|TIMES");
+    const char *choice, *variant;
+    json_t *result, *ns;
+    json_object_foreach(results, choice, result)
+    {
+        char times[256] = "";
+        json_object_foreach(json_object_get(result, "ns"), variant, ns)
+        {
+            size_t used = strlen(times);
+            snprintf(times + used, sizeof times - used, "%s%s %s", used ? ", " : "", variant,
+                     duration_text(json_real_value(ns)).text);
+        }
+        table_add(&table, "%s", choice);
+        table_add(&table, "%s", json_string_value(json_object_get(result, "chosen")));
+        table_add(&table, "%s", json_string_value(json_object_get(result, "untuned")));
+        table_add(&table, "%s", times);
+    }
+    table_finish(&table);
+}
+
+static bool pick_contests(struct cli *cli, bool *picked)
+{
+    for (size_t i = 0; i < COUNT_OF(contests); i++)
+        picked[i] = cli->operand_count == 0;
+    for (size_t given = 0; given < cli->operand_count; given++) {
+        size_t i = 0;
+        while (i < COUNT_OF(contests) && strcmp(contests[i].choice, cli->operands[given]) != 0)
+            i++;
+        if (i == COUNT_OF(contests))
+            return cli_misuse(cli, "there is no choice \"%s\"", cli->operands[given]);
+        picked[i] = true;
+    }
+    return true;
+}
+
+/* Also for the start, where it finds out whether the winners could be kept. */
+static tk_reply *keep_variants(struct cli *cli)
+{
+    tk_request *request = tk_method("tune");
+    tk_arg_bool(request, "remember", !option_flag(cli, "dry-run"));
+    return cli_call(cli, request);
+}
+
+static bool tune(struct cli *cli)
+{
+    bool picked[COUNT_OF(contests)];
+    AUTO_REPLY *state = pick_contests(cli, picked) ? keep_variants(cli) : NULL;
+    json_auto_t *results = or_exit(json_object());
+    if (!state)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(contests); i++)
+        if (picked[i] && !hold_contest(cli, &contests[i], tk_result(state), results))
+            return false;
+    AUTO_REPLY *kept = keep_variants(cli);
+    if (kept && cli->json)
+        print_json(json_incref(results));
+    else if (kept)
+        print_results(results);
+    return kept != NULL;
+}
+
+const struct command tune_command = {
+    .name = "tune",
+    .operands = "[CHOICE...]",
+    .most_operands = ANY_NUMBER,
+    .summary = "Time the kernel variants, and have the daemon keep the winners",
+    .details = "A CHOICE is loads, matmul, convolution, windows, reduce or scan; by default, all.\n"
+               "Run it while the device is otherwise idle, as root or as the daemon's user.\n",
+    .options = {(const struct option[]){
+        {"dry-run", NULL, "only show the times; any user may"},
+        {"reset", NULL, "go back to the untuned variants"},
+        {0},
+    }},
+    .run = tune,
+};

@@ -1,9 +1,0 @@
-/* Holds a reply's outputs against the tensors of --expect. */
-#ifndef TKCTL_EXPECT_H
-#define TKCTL_EXPECT_H
-
-#include "client/cli/cli.h"
-
-bool expect_outputs(struct cli *cli, const tk_reply *reply);
-
-#endif

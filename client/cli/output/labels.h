@@ -1,0 +1,15 @@
+/* Files of class names: a name a line, numbered or not, or a list or map in JSON or Python. */
+#ifndef TKCTL_LABELS_H
+#define TKCTL_LABELS_H
+
+#include "client/cli/core/cli.h"
+
+struct labels {
+    char **names;
+    size_t count;
+};
+
+/* It may change the text, and point into it. */
+bool labels_parse(struct cli *cli, char *text, struct labels *labels);
+
+#endif

@@ -1,0 +1,14 @@
+/* Makes a picture into the tensor that a model expects. */
+#ifndef TKCTL_PREPROCESS_H
+#define TKCTL_PREPROCESS_H
+
+#include "client/cli/core/file.h"
+#include "client/cli/core/options.h"
+#include "client/cli/workload/source.h"
+
+extern const struct option picture_options[];
+
+bool preprocess_picture(struct cli *cli, struct file file, const struct expectation *expected,
+                        struct array *array);
+
+#endif

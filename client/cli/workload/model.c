@@ -1,0 +1,80 @@
+#include "client/cli/workload/model.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/cli/core/text.h"
+#include "client/cli/workload/external.h"
+
+tk_request *model_load_request(struct cli *cli, const char *path, const char *name)
+{
+    struct file file;
+    if (!file_read(cli, path, &file))
+        return NULL;
+    tk_request *request = or_exit(tk_load(name, file.bytes, file.size));
+    if (external_data_add(cli, path, file, request))
+        return request;
+    tk_request_free(request);
+    return NULL;
+}
+
+const tk_value *model_find(struct cli *cli, const char *name, tk_reply **holder)
+{
+    *holder = cli_call(cli, tk_method("model.list"));
+    if (!*holder)
+        return NULL;
+    const tk_value *models = tk_get(tk_result(*holder), "models");
+    for (size_t i = 0; i < tk_length(models); i++) {
+        if (strcmp(string_at(tk_at(models, i), "model"), name) == 0)
+            return tk_at(models, i);
+    }
+    error_set(&cli->error, STATUS_NOT_FOUND,
+              "\"%s\" is neither a .onnx file nor a loaded model (loaded: %s)", name,
+              names_text(models, "model").text);
+    return NULL;
+}
+
+static void append(struct names *names, bool separated, const char *text)
+{
+    size_t used = strlen(names->text);
+    snprintf(names->text + used, sizeof names->text - used, "%s%s", separated ? ", " : "", text);
+}
+
+struct names names_text(const tk_value *list, const char *key)
+{
+    struct names names = {""};
+    for (size_t i = 0; i < tk_length(list); i++)
+        append(&names, i > 0, string_at(tk_at(list, i), key));
+    return tk_length(list) > 0 ? names : (struct names){"none"};
+}
+
+static void add_declarations(struct table *table, const char *role, const tk_value *list)
+{
+    for (size_t i = 0; i < tk_length(list); i++) {
+        const tk_value *declaration = tk_at(list, i);
+        const tk_value *shape = tk_get(declaration, "shape");
+        struct names dims = {""};
+        for (size_t axis = 0; axis < tk_length(shape); axis++) {
+            const tk_value *dim = tk_at(shape, axis);
+            char size[24] = "?";
+            if (tk_kind_of(dim) == TK_KIND_INT)
+                snprintf(size, sizeof size, "%" PRId64, tk_int(dim));
+            append(&dims, axis > 0, tk_string(dim) ? tk_string(dim) : size);
+        }
+        table_add(table, "%s", role);
+        table_add(table, "%s", string_at(declaration, "name"));
+        table_add(table, "%s", string_at(declaration, "dtype"));
+        if (shape)
+            table_add(table, "[%s]", dims.text);
+        else
+            table_add(table, "any shape");
+    }
+}
+
+void model_print(const tk_value *description)
+{
+    struct table table = {.columns = 4};
+    add_declarations(&table, "  input", tk_get(description, "inputs"));
+    add_declarations(&table, "  output", tk_get(description, "outputs"));
+    table_finish(&table);
+}
