@@ -4,13 +4,16 @@ sources = $(shell find .ci client daemon packaging proto shaders tests $(wildcar
 LINT_C ?= $(call sources,-name '*.[ch]')
 SHELL_SCRIPTS = $(shell grep -lE '^.!/.*[/ ](ba)?sh$$' $(call sources,\( -perm -u+x -o -name '*.sh' \)))
 
-.PHONY: lint lint-all lint-c lint-shell lint-python lint-shaders
+.PHONY: lint lint-all lint-layout lint-c lint-shell lint-python lint-shaders
 
-lint: ## Install the linters, then check the C, shaders, shell and Python
+lint: ## Install the linters, then check the layout, C, shaders, shell and Python
 	@.ci/install-packages build test lint python
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync=target lint-all
 
-lint-all: lint-c lint-shaders lint-shell lint-python
+lint-all: lint-layout lint-c lint-shaders lint-shell lint-python
+
+lint-layout: ## Check that includes run one way, folders are small and structs' names differ
+	@python3 tests/lint/layout.py
 
 lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(LINT_C))
 

@@ -44,7 +44,7 @@ bench-frigate: $(BUILD)/tkd $(VENV)/programs.ok ## Time Frigate's detections, al
 lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check --quiet .
-	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz
+	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz tests/lint
 	$(MYPY) tests/models tests/bench
 	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers
