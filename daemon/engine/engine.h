@@ -8,7 +8,7 @@
 
 #include "device/device.h"
 #include "graph/graph.h"
-#include "proto/util/ration.h"
+#include "proto/util/reservation.h"
 
 struct engine_options {
     struct device_options device;
@@ -73,8 +73,8 @@ struct task_request {
     /* Optional. Each output that still fits is written here, at a multiple of 64 bytes. */
     void *room;
     size_t room_bytes;
-    struct ration *ration; /* Optional. Pays for the other outputs. */
-    bool profile;          /* Time each dispatch. Such a task shares a batch with no other. */
+    struct reservation *reservation; /* Optional. Pays for the other outputs. */
+    bool profile; /* Time each dispatch. Such a task shares a batch with no other. */
     /* Seeded random ops draw the same in tasks with one number, and unrelated values otherwise. */
     uint64_t number;
 };

@@ -147,7 +147,7 @@ struct task {
     int output_count;
     char *room;
     size_t room_bytes, room_used;
-    struct ration *ration;
+    struct reservation *reservation;
 
     struct port *ports;
     int port_count;

@@ -47,7 +47,7 @@ struct task *task_create(const struct task_request *request, struct error *error
     task->variants = request->variants;
     task->room = request->room;
     task->room_bytes = request->room ? request->room_bytes : 0;
-    task->ration = request->ration;
+    task->reservation = request->reservation;
     task->profiled = request->profile;
     task->number = request->number;
     task->key = first_key(task);
@@ -139,7 +139,7 @@ void task_rewind(struct task *task)
         return;
     leave_segment(task);
     drop_outputs(task); /* The next time, they may have other shapes. */
-    ration_return(task->ration);
+    reservation_return(task->reservation);
     task->room_used = 0;
     task->plain = false;
     task->ports = task->first_ports;
@@ -200,7 +200,7 @@ static void *take_memory(struct task *task, size_t bytes)
 {
     size_t start = (size_t)round_up((int64_t)task->room_used, ROOM_ALIGNMENT);
     if (bytes == 0 || start + bytes > task->room_bytes)
-        return ration_take(task->ration, bytes) ? malloc(MAX(bytes, 1)) : NULL;
+        return reservation_take(task->reservation, bytes) ? malloc(MAX(bytes, 1)) : NULL;
     task->room_used = start + bytes;
     return task->room + start;
 }

@@ -39,7 +39,7 @@ struct outline {
     size_t file_size;
     uint8_t *bytes;
     size_t size, capacity;
-    struct ration *ration;
+    struct reservation *reservation;
     struct error *error;
 };
 
@@ -114,8 +114,8 @@ static bool append(struct outline *outline, const void *bytes, size_t size)
     size_t needed = outline->size + size;
     if (needed >= outline->capacity) {
         size_t capacity = MIN(needed + needed / 4 + KIB, MAX_UNPACKED_BYTES);
-        bool allowed =
-            needed < capacity && ration_take(outline->ration, capacity - outline->capacity);
+        bool allowed = needed < capacity &&
+                       reservation_take(outline->reservation, capacity - outline->capacity);
         uint8_t *larger = allowed ? realloc(outline->bytes, capacity) : NULL;
         if (!larger) {
             refuse_memory(needed >= capacity, MAX_UNPACKED_BYTES, outline->error);
@@ -263,13 +263,13 @@ static void name_lookalike(const void *file, size_t size, struct error *error)
                       lookalikes[i].what);
 }
 
-bool decode_model(struct decoded *decoded, const void *file, size_t size, struct ration *ration,
-                  struct error *error)
+bool decode_model(struct decoded *decoded, const void *file, size_t size,
+                  struct reservation *reservation, struct error *error)
 {
-    *decoded = (struct decoded){.file = file, .arena.ration = ration};
+    *decoded = (struct decoded){.file = file, .arena.reservation = reservation};
     if (size == 0)
         return error_set(error, STATUS_INVALID_ARGUMENT, "the file is empty");
-    struct outline outline = {file, size, .ration = ration, .error = error};
+    struct outline outline = {file, size, .reservation = reservation, .error = error};
     bool ok = outline_message(&outline, &onnx__model__descriptor, (struct span){0, size}, 1) &&
               unpack(decoded, &outline);
     free(outline.bytes);

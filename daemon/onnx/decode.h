@@ -17,8 +17,8 @@ struct raw_data {
     size_t size;
 };
 
-bool decode_model(struct decoded *decoded, const void *file, size_t size, struct ration *ration,
-                  struct error *error);
+bool decode_model(struct decoded *decoded, const void *file, size_t size,
+                  struct reservation *reservation, struct error *error);
 /* For a tensor that `has_raw`. The result points into the file. */
 struct raw_data decoded_raw_data(const struct decoded *decoded, const Onnx__Tensor *tensor);
 

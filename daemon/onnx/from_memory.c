@@ -50,12 +50,12 @@ struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *
     return onnx_load_within(NULL, bytes, size, files, file_count, error);
 }
 
-struct graph *onnx_load_within(struct ration *ration, const void *bytes, size_t size,
+struct graph *onnx_load_within(struct reservation *reservation, const void *bytes, size_t size,
                                const struct onnx_file *files, size_t file_count,
                                struct error *error)
 {
     struct arena arena = {0};
-    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size, ration},
+    struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size, reservation},
                               arena_copy(&arena, files, file_count, sizeof *files),
                               file_count};
     if (!sent.files) {

@@ -41,16 +41,17 @@ bool blame_node(struct loader *loader, const char *name, const char *op)
 
 struct graph *load_model(const void *bytes, size_t size, struct source *source, struct error *error)
 {
-    struct loader loader = {.source = source, .scratch.ration = source->ration, .error = error};
+    struct loader loader = {
+        .source = source, .scratch.reservation = source->reservation, .error = error};
     struct draft draft;
     loader.graph = checked(&loader, graph_create());
     if (!loader.graph)
         return NULL;
-    loader.graph->arena.ration = loader.graph->bulk.arena.ration = source->ration;
-    bool ok = decode_model(&loader.decoded, bytes, size, source->ration, error) &&
+    loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = source->reservation;
+    bool ok = decode_model(&loader.decoded, bytes, size, source->reservation, error) &&
               resolve_model(&loader, &draft) && order_block(&loader, draft.main) &&
               emit_graph(&loader, &draft);
-    loader.graph->arena.ration = loader.graph->bulk.arena.ration = NULL;
+    loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = NULL;
     arena_free(&loader.decoded.arena);
     arena_free(&loader.scratch);
     if (ok)

@@ -20,7 +20,8 @@ struct source {
                  void *data, struct error *error);
     /* Sparse tensors, functions and overlapping ranges can all make weights outgrow the files. */
     size_t weight_limit;
-    struct ration *ration; /* Optional. Pays for the graph, and for the scratch of making it. */
+    struct reservation
+        *reservation; /* Optional. Pays for the graph, and for the scratch of making it. */
 };
 
 struct loader {

@@ -20,8 +20,8 @@ struct onnx_file {
 /* The graph's large weights point into `bytes` until bulk_put_away(). It owns all else. */
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error);
-/* The same, but with `overloaded` if the ration does not pay for the graph and its making. */
-struct graph *onnx_load_within(struct ration *ration, const void *bytes, size_t size,
+/* The same, but with `overloaded` if the reservation does not pay for the graph and its making. */
+struct graph *onnx_load_within(struct reservation *reservation, const void *bytes, size_t size,
                                const struct onnx_file *files, size_t file_count,
                                struct error *error);
 

@@ -15,8 +15,8 @@ struct job_costs {
 };
 
 /* A batch under way. */
-struct heat {
-    struct team team;
+struct active_batch {
+    struct gang gang;
     struct batch *batch;
     size_t wanted;       /* Jobs that have not been abandoned. */
     uint64_t arrival;    /* The earliest of its jobs'. */
@@ -32,7 +32,7 @@ struct job {
     void (*on_return)(struct job *job);
     /* Optional. While it is true, the job comes back untouched and TASK_READY rather than begin. */
     const atomic_bool *stalled;
-    struct ticket ticket;
+    struct scheduler_ticket ticket;
 
     struct job_costs costs;
     size_t weight_bytes; /* What its model holds on the device. */
@@ -45,10 +45,10 @@ struct job {
     struct job *abandoned_prev, *abandoned_next;
 
     /* The GPU thread's. */
-    struct heat *heat; /* While its batch is under way. */
-    uint64_t arrival;  /* Its number in the crowd; 0 before its first batch. */
-    bool waits;        /* For memory. */
-    struct job *crowd_prev, *crowd_next;
+    struct active_batch *active; /* While its batch is under way. */
+    uint64_t arrival; /* Its number among those that have begun; 0 before its first batch. */
+    bool waits;       /* For memory. */
+    struct job *arbiter_prev, *arbiter_next;
 };
 
 #endif

@@ -79,7 +79,7 @@ static bool is_empty(const struct inbox *inbox)
            !inbox->close;
 }
 
-/* Waits for mail until `deadline`, which may be 0 or NEVER. */
+/* Waits for something in the inbox until `deadline`, which may be 0 or NEVER. */
 static struct inbox take_inbox(struct queue *queue, uint64_t deadline)
 {
     struct timespec until = {(time_t)(deadline / NS_PER_SECOND), (long)(deadline % NS_PER_SECOND)};
@@ -97,7 +97,7 @@ static struct inbox take_inbox(struct queue *queue, uint64_t deadline)
     return inbox;
 }
 
-/* Forgetting comes first: the jobs in the same mail may be of the same model, loaded anew. */
+/* Forgetting comes first: the jobs in the same inbox may be of the same model, loaded anew. */
 static void read_inbox(struct runner *runner, const struct inbox *inbox)
 {
     struct forgotten *forgotten, *next_forgotten;

@@ -4,7 +4,7 @@
 
 #include "proto/util/clock.h"
 
-static struct job *job_of(struct ticket *ticket)
+static struct job *job_of(struct scheduler_ticket *ticket)
 {
     return CONTAINER_OF(ticket, struct job, ticket);
 }
@@ -14,7 +14,7 @@ static void finish(struct runner *runner, struct job *job)
     if (job->scheduled)
         scheduler_remove(&runner->scheduler, &job->ticket);
     job->scheduled = false;
-    crowd_leave(&runner->crowd, job);
+    arbiter_leave(&runner->arbiter, job);
     if (job->graph->is_model)
         job->weight_bytes = engine_graph_bytes(runner->engine, job->graph->hash);
     job->finished_ns = clock_ns();
@@ -53,20 +53,20 @@ static void move_on(struct runner *runner, struct job *job)
         fail_for_memory(runner, job);
 }
 
-static void end_heat(struct runner *runner, struct heat *heat, bool ran_to_end)
+static void end_active_batch(struct runner *runner, struct active_batch *active, bool ran_to_end)
 {
-    if (heat->batch)
-        batch_end(heat->batch);
+    if (active->batch)
+        batch_end(active->batch);
     struct job *jobs = NULL, *job, *next;
-    struct ticket *ticket;
-    TEAM_FOREACH(&heat->team, ticket) {
-        job_of(ticket)->heat = NULL;
+    struct scheduler_ticket *ticket;
+    GANG_FOREACH(&active->gang, ticket) {
+        job_of(ticket)->active = NULL;
         DL_APPEND(jobs, job_of(ticket));
     }
-    scheduler_disband(&runner->scheduler, &heat->team, ran_to_end ? heat->running_ns : 0);
+    scheduler_disband(&runner->scheduler, &active->gang, ran_to_end ? active->running_ns : 0);
     DL_FOREACH_SAFE(jobs, job, next)
         move_on(runner, job);
-    free(heat);
+    free(active);
 }
 
 void runner_abandon(struct runner *runner, struct job *job)
@@ -74,22 +74,22 @@ void runner_abandon(struct runner *runner, struct job *job)
     if (!job->scheduled)
         return;
     job->unwanted = true;
-    if (!job->heat)
+    if (!job->active)
         move_on(runner, job);
-    else if (--job->heat->wanted == 0)
-        end_heat(runner, job->heat, false);
+    else if (--job->active->wanted == 0)
+        end_active_batch(runner, job->active, false);
 }
 
-static void charge(const struct runner *runner, const struct team *team, uint64_t ns)
+static void charge(const struct runner *runner, const struct gang *gang, uint64_t ns)
 {
-    if (runner->lender)
-        share_charge(runner->lender, ns);
+    if (runner->donor)
+        share_charge(runner->donor, ns);
     else
-        scheduler_charge(team, ns);
-    struct ticket *ticket;
-    TEAM_FOREACH(team, ticket) {
+        scheduler_charge(gang, ns);
+    struct scheduler_ticket *ticket;
+    GANG_FOREACH(gang, ticket) {
         job_of(ticket)->costs.compute_ns += ns;
-        job_of(ticket)->costs.gpu_ns += ns / team->size;
+        job_of(ticket)->costs.gpu_ns += ns / gang->size;
     }
 }
 
@@ -104,50 +104,50 @@ static size_t prepare(struct runner *runner, struct job *job)
     return MIN(room, runner->scheduler.options.max_batch);
 }
 
-static void begin_batch(struct runner *runner, struct heat *heat)
+static void start_on_engine(struct runner *runner, struct active_batch *active)
 {
-    struct ticket *ticket;
-    TEAM_FOREACH(&heat->team, ticket) {
+    struct scheduler_ticket *ticket;
+    GANG_FOREACH(&active->gang, ticket) {
         struct job *job = job_of(ticket);
-        job->costs.batch_size = MAX(job->costs.batch_size, heat->team.size);
-        job->heat = heat;
-        crowd_enter(&runner->crowd, job);
-        heat->arrival = MIN(heat->arrival, job->arrival);
-        heat->tasks[heat->wanted++] = job->task;
+        job->costs.batch_size = MAX(job->costs.batch_size, active->gang.size);
+        job->active = active;
+        arbiter_enter(&runner->arbiter, job);
+        active->arrival = MIN(active->arrival, job->arrival);
+        active->tasks[active->wanted++] = job->task;
     }
-    heat->batch = batch_begin(runner->engine, heat->tasks, heat->team.size);
+    active->batch = batch_begin(runner->engine, active->tasks, active->gang.size);
     runner->batches++;
 }
 
-static void begin_heat(struct runner *runner, struct job *first)
+static void begin_active_batch(struct runner *runner, struct job *first)
 {
     uint64_t start = clock_ns();
     size_t room = prepare(runner, first);
-    struct heat *heat = malloc(sizeof *heat + room * sizeof(struct task *));
-    if (!heat) {
+    struct active_batch *active = malloc(sizeof *active + room * sizeof(struct task *));
+    if (!active) {
         fail_for_memory(runner, first);
         return;
     }
-    *heat = (struct heat){.arrival = UINT64_MAX};
-    /* A job that has failed makes a team too, so that its planning is charged for. */
-    scheduler_form(&runner->scheduler, &heat->team, &first->ticket, room);
+    *active = (struct active_batch){.arrival = UINT64_MAX};
+    /* A job that has failed makes a gang too, so that its planning is charged for. */
+    scheduler_form(&runner->scheduler, &active->gang, &first->ticket, room);
     uint64_t planned = clock_ns();
     if (room > 0)
-        begin_batch(runner, heat);
+        start_on_engine(runner, active);
     uint64_t now = clock_ns();
-    heat->running_ns = now - planned;
-    charge(runner, &heat->team, now - start);
-    if (!heat->batch)
-        end_heat(runner, heat, false);
+    active->running_ns = now - planned;
+    charge(runner, &active->gang, now - start);
+    if (!active->batch)
+        end_active_batch(runner, active, false);
 }
 
 /* Frees what a job holds: its batch, or else what it has carried from the last one. */
-static void set_back(struct runner *runner, struct job *job)
+static void preempt(struct runner *runner, struct job *job)
 {
-    crowd_wait(&runner->crowd, job);
-    if (job->heat) {
-        batch_put_off(job->heat->batch);
-        end_heat(runner, job->heat, false);
+    arbiter_wait(&runner->arbiter, job);
+    if (job->active) {
+        batch_put_off(job->active->batch);
+        end_active_batch(runner, job->active, false);
     } else {
         task_rewind(job->task);
         move_on(runner, job);
@@ -155,54 +155,54 @@ static void set_back(struct runner *runner, struct job *job)
 }
 
 /* Takes the step again as memory is found for it, before anyone else can have that memory. */
-static void relieve(struct runner *runner, struct heat *heat)
+static void reclaim_memory(struct runner *runner, struct active_batch *active)
 {
-    struct job *job = job_of(heat->team.tickets);
-    for (size_t shortfall; (shortfall = batch_shortfall(heat->batch)) > 0;) {
-        struct job *yielder = crowd_choose_yielder(&runner->crowd, job, shortfall);
-        if (!yielder) {
-            batch_give_up(heat->batch);
-        } else if (yielder == job) {
-            crowd_wait(&runner->crowd, job);
-            batch_put_off(heat->batch);
+    struct job *job = job_of(active->gang.tickets);
+    for (size_t shortfall; (shortfall = batch_shortfall(active->batch)) > 0;) {
+        struct job *victim = arbiter_choose_victim(&runner->arbiter, job, shortfall);
+        if (!victim) {
+            batch_give_up(active->batch);
+        } else if (victim == job) {
+            arbiter_wait(&runner->arbiter, job);
+            batch_put_off(active->batch);
         } else {
-            set_back(runner, yielder);
-            batch_step(heat->batch);
+            preempt(runner, victim);
+            batch_step(active->batch);
         }
     }
 }
 
-static void step_heat(struct runner *runner, struct heat *heat)
+static void step_active_batch(struct runner *runner, struct active_batch *active)
 {
-    bool compiles = batch_compiles_next(heat->batch);
+    bool compiles = batch_compiles_next(active->batch);
     uint64_t start = clock_ns();
-    batch_step(heat->batch);
-    relieve(runner, heat);
+    batch_step(active->batch);
+    reclaim_memory(runner, active);
     uint64_t ns = clock_ns() - start;
-    heat->running_ns += compiles ? 0 : ns;
-    charge(runner, &heat->team, ns);
-    if (batch_state(heat->batch) != BATCH_UNDER_WAY)
-        end_heat(runner, heat, batch_state(heat->batch) == BATCH_OVER);
+    active->running_ns += compiles ? 0 : ns;
+    charge(runner, &active->gang, ns);
+    if (batch_state(active->batch) != BATCH_UNDER_WAY)
+        end_active_batch(runner, active, batch_state(active->batch) == BATCH_OVER);
 }
 
 static void step_job(struct runner *runner, struct job *job)
 {
-    if (job->heat)
-        step_heat(runner, job->heat);
+    if (job->active)
+        step_active_batch(runner, job->active);
     else if (job->stalled && job->costs.batch_size == 0 && atomic_load(job->stalled))
         finish(runner, job);
     else
-        begin_heat(runner, job);
+        begin_active_batch(runner, job);
 }
 
 bool runner_step(struct runner *runner)
 {
-    struct ticket *ticket = scheduler_next(&runner->scheduler, clock_ns());
+    struct scheduler_ticket *ticket = scheduler_next(&runner->scheduler, clock_ns());
     if (!ticket)
         return false;
-    struct job *job = job_of(ticket), *stand_in = crowd_stand_in(&runner->crowd, job);
-    /* A turn that is lent is spent, or it would stay this job's and nobody else would have one. */
-    runner->lender = stand_in == job ? NULL : ticket->share;
-    step_job(runner, stand_in);
+    struct job *job = job_of(ticket), *proxy = arbiter_proxy(&runner->arbiter, job);
+    /* A donated turn is spent, or it would stay this job's and nobody else would have one. */
+    runner->donor = proxy == job ? NULL : ticket->share;
+    step_job(runner, proxy);
     return true;
 }

@@ -2,13 +2,13 @@
 #ifndef TKD_QUEUE_RUNNER_H
 #define TKD_QUEUE_RUNNER_H
 
-#include "queue/admission.h"
+#include "queue/arbiter.h"
 
 struct runner {
     struct engine *engine;
     struct scheduler scheduler;
-    struct crowd crowd;
-    struct share *lender; /* During a step in the turn of a job that waits: who pays for it. */
+    struct arbiter arbiter;
+    struct share *donor;  /* During a step in the turn of a job that waits: who pays for it. */
     struct job *finished; /* For the caller to take. */
     uint64_t batches;
 };

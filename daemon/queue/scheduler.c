@@ -10,8 +10,8 @@ enum {
 };
 
 /* How long the GPU may stand idle for a connection's next request. */
-#define LONGEST_PATIENCE_NS (2 * NS_PER_MS)
-#define SHORTEST_PATIENCE_NS (NS_PER_MS / 10)
+#define LONGEST_ANTICIPATION_NS (2 * NS_PER_MS)
+#define SHORTEST_ANTICIPATION_NS (NS_PER_MS / 10)
 
 /* Each priority gets 16 times the time of the one below it, and so none starves. */
 static const uint64_t prices[PRIORITY_COUNT] = {1, 16, 256};
@@ -21,7 +21,7 @@ struct group {
     struct hash key;
     UT_hash_handle hh;
     size_t members, waiting_count;
-    struct ticket *waiting;
+    struct scheduler_ticket *waiting;
     struct cost cost;
     struct group *prev, *next; /* Among the unused. */
 };
@@ -74,20 +74,20 @@ static void release_group(struct scheduler *scheduler, struct group *group)
         free_oldest_unused_group(scheduler);
 }
 
-static void start_waiting(struct ticket *ticket)
+static void start_waiting(struct scheduler_ticket *ticket)
 {
     DL_APPEND2(ticket->group->waiting, ticket, group_prev, group_next);
     ticket->group->waiting_count++;
 }
 
-static void stop_waiting(struct ticket *ticket)
+static void stop_waiting(struct scheduler_ticket *ticket)
 {
     DL_DELETE2(ticket->group->waiting, ticket, group_prev, group_next);
     ticket->group->waiting_count--;
 }
 
 /* Moves a delayed ticket into its connection's line. Without memory it stays where it is. */
-static bool admit(struct scheduler *scheduler, struct ticket *ticket)
+static bool admit(struct scheduler *scheduler, struct scheduler_ticket *ticket)
 {
     struct share *level = share_child(&scheduler->root, ticket->priority, prices[ticket->priority]);
     struct share *user = level ? share_child(level, ticket->user, 1) : NULL;
@@ -102,17 +102,17 @@ static bool admit(struct scheduler *scheduler, struct ticket *ticket)
 
 static void admit_group(struct scheduler *scheduler, const struct group *group)
 {
-    struct ticket *ticket;
+    struct scheduler_ticket *ticket;
     DL_FOREACH2(group->waiting, ticket, group_next)
         if (!ticket->share)
             admit(scheduler, ticket);
 }
 
-bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket, struct hash key,
+bool scheduler_add(struct scheduler *scheduler, struct scheduler_ticket *ticket, struct hash key,
                    uint64_t now)
 {
     const struct scheduler_options *options = &scheduler->options;
-    ticket->team = NULL;
+    ticket->gang = NULL;
     ticket->share = NULL;
     ticket->charged_ns = 0;
     ticket->due_ns = now + options->delay_ns;
@@ -132,7 +132,7 @@ bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket, struct ha
     return false;
 }
 
-bool scheduler_rekey(struct scheduler *scheduler, struct ticket *ticket, struct hash key)
+bool scheduler_rekey(struct scheduler *scheduler, struct scheduler_ticket *ticket, struct hash key)
 {
     struct group *group = retain_group(scheduler, key, ticket->priority);
     if (!group)
@@ -156,24 +156,24 @@ static void stop_awaiting(struct scheduler *scheduler)
  * would get a whole step for each of them, however short they are. Its share therefore goes on
  * counting as busy for a moment. That costs the others nothing unless it is that share's turn.
  */
-static void leave_share(struct scheduler *scheduler, struct ticket *ticket)
+static void leave_share(struct scheduler *scheduler, struct scheduler_ticket *ticket)
 {
     struct share *share = ticket->share;
     DL_DELETE(share->tickets, ticket);
     if (scheduler->awaited == share)
         stop_awaiting(scheduler);
-    uint64_t patience_ns = MIN(ticket->charged_ns, LONGEST_PATIENCE_NS);
-    if (share->tickets || scheduler->root.work == 1 || patience_ns < SHORTEST_PATIENCE_NS) {
+    uint64_t anticipation_ns = MIN(ticket->charged_ns, LONGEST_ANTICIPATION_NS);
+    if (share->tickets || scheduler->root.work == 1 || anticipation_ns < SHORTEST_ANTICIPATION_NS) {
         share_remove_work(share);
         return;
     }
     stop_awaiting(scheduler);
     scheduler->awaited = share;
-    scheduler->patience_ns = patience_ns;
+    scheduler->anticipation_ns = anticipation_ns;
     scheduler->awaited_until = 0;
 }
 
-void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket)
+void scheduler_remove(struct scheduler *scheduler, struct scheduler_ticket *ticket)
 {
     stop_waiting(ticket);
     release_group(scheduler, ticket->group);
@@ -191,37 +191,38 @@ static uint64_t delay_end(const struct scheduler *scheduler)
 static void end_waits(struct scheduler *scheduler, uint64_t now)
 {
     while (delay_end(scheduler) <= now) {
-        struct ticket *due = scheduler->delayed;
+        struct scheduler_ticket *due = scheduler->delayed;
         if (!admit(scheduler, due))
             break;
         admit_group(scheduler, due->group);
     }
     if (scheduler->awaited_until == 0)
-        scheduler->awaited_until = now + scheduler->patience_ns;
+        scheduler->awaited_until = now + scheduler->anticipation_ns;
     if (scheduler->awaited_until <= now)
         stop_awaiting(scheduler);
 }
 
 /* A user with too many long batches under way spends its turn on the oldest of them. */
-static struct ticket *ticket_or_elder(const struct scheduler *scheduler, struct ticket *ticket)
+static struct scheduler_ticket *ticket_or_oldest(const struct scheduler *scheduler,
+                                                 struct scheduler_ticket *ticket)
 {
-    struct ticket *oldest = NULL;
+    struct scheduler_ticket *oldest = NULL;
     int under_way = 0;
-    const struct team *team;
-    DL_FOREACH(scheduler->teams[ticket->priority], team)
-        if (team->tickets->user == ticket->user && under_way++ == 0)
-            oldest = team->tickets;
-    return under_way < MAX_LONG_TEAMS ? ticket : oldest;
+    const struct gang *gang;
+    DL_FOREACH(scheduler->gangs[ticket->priority], gang)
+        if (gang->tickets->user == ticket->user && under_way++ == 0)
+            oldest = gang->tickets;
+    return under_way < MAX_LONG_GANGS ? ticket : oldest;
 }
 
-struct ticket *scheduler_next(struct scheduler *scheduler, uint64_t now)
+struct scheduler_ticket *scheduler_next(struct scheduler *scheduler, uint64_t now)
 {
     end_waits(scheduler, now);
     struct share *share = share_pick(&scheduler->root);
-    struct ticket *ticket = share ? share->tickets : NULL;
-    if (!ticket || ticket->team || cost_is_short(&ticket->group->cost))
+    struct scheduler_ticket *ticket = share ? share->tickets : NULL;
+    if (!ticket || ticket->gang || cost_is_short(&ticket->group->cost))
         return ticket;
-    return ticket_or_elder(scheduler, ticket);
+    return ticket_or_oldest(scheduler, ticket);
 }
 
 uint64_t scheduler_wake_time(const struct scheduler *scheduler)
@@ -229,53 +230,53 @@ uint64_t scheduler_wake_time(const struct scheduler *scheduler)
     return MIN(delay_end(scheduler), scheduler->awaited ? scheduler->awaited_until : NEVER);
 }
 
-static void join(struct team *team, struct ticket *ticket)
+static void join(struct gang *gang, struct scheduler_ticket *ticket)
 {
     stop_waiting(ticket);
-    DL_APPEND2(team->tickets, ticket, group_prev, group_next);
-    ticket->team = team;
-    team->size++;
+    DL_APPEND2(gang->tickets, ticket, group_prev, group_next);
+    ticket->gang = gang;
+    gang->size++;
 }
 
-void scheduler_form(struct scheduler *scheduler, struct team *team, struct ticket *first,
+void scheduler_form(struct scheduler *scheduler, struct gang *gang, struct scheduler_ticket *first,
                     size_t room)
 {
     const struct scheduler_options *options = &scheduler->options;
     size_t limit = MIN(room, options->max_batch);
     if (!options->fill_batches)
         limit = MIN(limit, cost_batch_size(&first->group->cost));
-    *team = (struct team){.priority = first->priority};
-    DL_APPEND(scheduler->teams[team->priority], team);
-    join(team, first);
+    *gang = (struct gang){.priority = first->priority};
+    DL_APPEND(scheduler->gangs[gang->priority], gang);
+    join(gang, first);
 
-    for (struct ticket *ticket = first->group->waiting, *next; ticket && team->size < limit;
-         ticket = next) {
+    for (struct scheduler_ticket *ticket = first->group->waiting, *next;
+         ticket && gang->size < limit; ticket = next) {
         next = ticket->group_next;
         /* A connection that has had more than its share may not ride on another's turn. */
         if ((ticket->share || admit(scheduler, ticket)) &&
             (options->fill_batches ||
              share_lead(ticket->share, first->share) <= (int64_t)SHORT_BATCH_NS))
-            join(team, ticket);
+            join(gang, ticket);
     }
 }
 
-void scheduler_charge(const struct team *team, uint64_t ns)
+void scheduler_charge(const struct gang *gang, uint64_t ns)
 {
-    struct ticket *ticket;
-    TEAM_FOREACH(team, ticket) {
-        ticket->charged_ns += ns / team->size;
-        share_charge(ticket->share, ns / team->size);
+    struct scheduler_ticket *ticket;
+    GANG_FOREACH(gang, ticket) {
+        ticket->charged_ns += ns / gang->size;
+        share_charge(ticket->share, ns / gang->size);
     }
 }
 
-void scheduler_disband(struct scheduler *scheduler, struct team *team, uint64_t running_ns)
+void scheduler_disband(struct scheduler *scheduler, struct gang *gang, uint64_t running_ns)
 {
     if (running_ns > 0)
-        cost_record(&team->tickets->group->cost, team->size, running_ns);
-    DL_DELETE(scheduler->teams[team->priority], team);
-    for (struct ticket *ticket = team->tickets, *next; ticket; ticket = next) {
+        cost_record(&gang->tickets->group->cost, gang->size, running_ns);
+    DL_DELETE(scheduler->gangs[gang->priority], gang);
+    for (struct scheduler_ticket *ticket = gang->tickets, *next; ticket; ticket = next) {
         next = ticket->group_next;
-        ticket->team = NULL;
+        ticket->gang = NULL;
         start_waiting(ticket);
     }
 }

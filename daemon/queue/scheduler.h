@@ -19,32 +19,33 @@ enum priority {
 
 enum {
     PRIORITY_COUNT = PRIORITY_LOW + 1,
-    MAX_LONG_TEAMS = 8, /* Under way for one user at one priority. Each holds device memory. */
+    MAX_LONG_GANGS = 8, /* Under way for one user at one priority. Each holds device memory. */
 };
 
 /* A request, from scheduler_add() to scheduler_remove(). Its owner sets the first three fields. */
-struct ticket {
+struct scheduler_ticket {
     enum priority priority;
     uint64_t user, connection;
 
-    struct team *team;                      /* NULL while it waits. */
-    struct group *group;                    /* The tickets with its key. */
-    struct share *share;                    /* NULL during the batching delay. */
-    uint64_t due_ns;                        /* When that delay ends. */
-    uint64_t charged_ns;                    /* Its part of the time that its teams have had. */
-    struct ticket *prev, *next;             /* In its share, or among the delayed. */
-    struct ticket *group_prev, *group_next; /* Among the waiting of its group, or in its team. */
+    struct gang *gang;                    /* NULL while it waits. */
+    struct group *group;                  /* The tickets with its key. */
+    struct share *share;                  /* NULL during the batching delay. */
+    uint64_t due_ns;                      /* When that delay ends. */
+    uint64_t charged_ns;                  /* Its part of the time that its gangs have had. */
+    struct scheduler_ticket *prev, *next; /* In its share, or among the delayed. */
+    struct scheduler_ticket *group_prev,
+        *group_next; /* Among the waiting of its group, or in its gang. */
 };
 
 /* Tickets that run as one batch. */
-struct team {
-    struct ticket *tickets; /* Linked by `group_next`, the one whose turn it was first. */
+struct gang {
+    struct scheduler_ticket *tickets; /* Linked by `group_next`, the one whose turn it was first. */
     size_t size;
     enum priority priority;
-    struct team *prev, *next;
+    struct gang *prev, *next;
 };
 
-#define TEAM_FOREACH(team, ticket) DL_FOREACH2((team)->tickets, ticket, group_next)
+#define GANG_FOREACH(gang, ticket) DL_FOREACH2((gang)->tickets, ticket, group_next)
 
 struct scheduler_options {
     size_t max_batch;
@@ -58,12 +59,12 @@ struct scheduler {
     struct share root;
     struct group *groups, *unused_groups;
     size_t unused_group_count;
-    struct ticket *delayed;
-    struct team *teams[PRIORITY_COUNT]; /* Oldest first. */
+    struct scheduler_ticket *delayed;
+    struct gang *gangs[PRIORITY_COUNT]; /* Oldest first. */
 
     /* A connection that keeps its turn for a moment after its last ticket has gone. */
     struct share *awaited;
-    uint64_t patience_ns;
+    uint64_t anticipation_ns;
     uint64_t awaited_until; /* 0 until scheduler_next() has been told the time. */
 };
 
@@ -71,24 +72,24 @@ struct scheduler {
 void scheduler_free(struct scheduler *scheduler);
 
 /* Returns false without memory. */
-bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket, struct hash key,
+bool scheduler_add(struct scheduler *scheduler, struct scheduler_ticket *ticket, struct hash key,
                    uint64_t now);
 /* Gives a waiting ticket another key, and keeps its place. Returns false without memory. */
-bool scheduler_rekey(struct scheduler *scheduler, struct ticket *ticket, struct hash key);
+bool scheduler_rekey(struct scheduler *scheduler, struct scheduler_ticket *ticket, struct hash key);
 /* The ticket must be waiting. */
-void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket);
+void scheduler_remove(struct scheduler *scheduler, struct scheduler_ticket *ticket);
 
-/* The ticket whose turn it is: step its team, or form one. NULL if there is nothing to do yet. */
-struct ticket *scheduler_next(struct scheduler *scheduler, uint64_t now);
+/* The ticket whose turn it is: step its gang, or form one. NULL if there is nothing to do yet. */
+struct scheduler_ticket *scheduler_next(struct scheduler *scheduler, uint64_t now);
 /* When a batching delay or the wait for a connection next ends, or NEVER. */
 uint64_t scheduler_wake_time(const struct scheduler *scheduler);
 
-/* Makes a team of `first` and waiting tickets with its key, at most `room` in all. */
-void scheduler_form(struct scheduler *scheduler, struct team *team, struct ticket *first,
+/* Makes a gang of `first` and waiting tickets with its key, at most `room` in all. */
+void scheduler_form(struct scheduler *scheduler, struct gang *gang, struct scheduler_ticket *first,
                     size_t room);
-/* Splits time that the GPU thread has spent among the team. */
-void scheduler_charge(const struct team *team, uint64_t ns);
+/* Splits time that the GPU thread has spent among the gang. */
+void scheduler_charge(const struct gang *gang, uint64_t ns);
 /* Its tickets wait again. `running_ns` is what the whole batch took, or 0 if it was cut short. */
-void scheduler_disband(struct scheduler *scheduler, struct team *team, uint64_t running_ns);
+void scheduler_disband(struct scheduler *scheduler, struct gang *gang, uint64_t running_ns);
 
 #endif

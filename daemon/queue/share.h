@@ -15,11 +15,11 @@ struct share {
     uint64_t id; /* Among its siblings. */
     struct share *parent, *children;
     UT_hash_handle hh;
-    uint64_t price;         /* What a nanosecond adds to `spent`: the inverse of a weight. */
-    uint64_t spent;         /* Wraps, so only differences mean anything. */
-    uint64_t floor;         /* Where a child starts that is new or has long been idle. */
-    size_t work;            /* Tickets at or below this share. */
-    struct ticket *tickets; /* Of a leaf; the scheduler keeps this list. */
+    uint64_t price; /* What a nanosecond adds to `spent`: the inverse of a weight. */
+    uint64_t spent; /* Wraps, so only differences mean anything. */
+    uint64_t floor; /* Where a child starts that is new or has long been idle. */
+    size_t work;    /* Tickets at or below this share. */
+    struct scheduler_ticket *tickets; /* Of a leaf; the scheduler keeps this list. */
 };
 
 /* Finds or makes a child; NULL without memory. An idle one lasts until the next share_pick(). */

@@ -29,7 +29,7 @@ static struct arena_block *add_block(struct arena *arena, size_t needed)
     size_t size, total;
     if (!size_add(capacity, sizeof(struct arena_block), &size) ||
         !size_add(arena->bytes, size, &total) || (arena->limit && total > arena->limit) ||
-        !ration_take(arena->ration, size))
+        !reservation_take(arena->reservation, size))
         return NULL;
     struct arena_block *block = calloc(1, size);
     if (!block)

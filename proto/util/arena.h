@@ -4,14 +4,14 @@
 
 #include <stddef.h>
 
-#include "proto/util/ration.h"
+#include "proto/util/reservation.h"
 
 /* All zeros is an empty arena without a limit. */
 struct arena {
     struct arena_block *blocks;
-    size_t bytes;          /* Taken from the system so far. */
-    size_t limit;          /* If not 0, allocations fail rather than take `bytes` past this. */
-    struct ration *ration; /* Optional. Pays for what is taken, and is not paid back. */
+    size_t bytes; /* Taken from the system so far. */
+    size_t limit; /* If not 0, allocations fail rather than take `bytes` past this. */
+    struct reservation *reservation; /* Optional. Pays for what is taken, and is not paid back. */
 };
 
 /* Zeroed memory for `count` items, aligned for any type; NULL only on failure. */

@@ -20,13 +20,13 @@ struct client {
 };
 
 struct pretend_job {
-    struct ticket ticket;
+    struct scheduler_ticket ticket;
     struct client *client;
     uint64_t sent_ns;
 };
 
 struct pretend_batch {
-    struct team team;
+    struct gang gang;
     int steps_left;
     uint64_t running_ns;
 };
@@ -40,12 +40,12 @@ static void set_up(void)
     now = 0;
 }
 
-static struct pretend_job *job_of(struct ticket *ticket)
+static struct pretend_job *job_of(struct scheduler_ticket *ticket)
 {
     return CONTAINER_OF(ticket, struct pretend_job, ticket);
 }
 
-static struct ticket *submit(struct client *client)
+static struct scheduler_ticket *submit(struct client *client)
 {
     if (!client->connection || client->reconnects)
         client->connection = ++last_connection;
@@ -58,11 +58,11 @@ static struct ticket *submit(struct client *client)
 
 static void finish(struct pretend_batch *batch)
 {
-    struct ticket *tickets[256], *ticket;
+    struct scheduler_ticket *tickets[256], *ticket;
     size_t count = 0;
-    TEAM_FOREACH(&batch->team, ticket)
+    GANG_FOREACH(&batch->gang, ticket)
         tickets[count++] = ticket;
-    scheduler_disband(&scheduler, &batch->team, batch->running_ns);
+    scheduler_disband(&scheduler, &batch->gang, batch->running_ns);
     for (size_t i = 0; i < count; i++) {
         struct client *client = job_of(tickets[i])->client;
         client->longest_ns = MAX(client->longest_ns, now - job_of(tickets[i])->sent_ns);
@@ -76,27 +76,27 @@ static void finish(struct pretend_batch *batch)
 /* Runs one slice, and returns the size of its batch: 0 if there was nothing to do. */
 static size_t step(void)
 {
-    struct ticket *ticket = scheduler_next(&scheduler, now);
+    struct scheduler_ticket *ticket = scheduler_next(&scheduler, now);
     if (!ticket && scheduler.awaited)
         now += 10 * US;
     if (!ticket)
         return 0;
     const struct client *leader = job_of(ticket)->client;
-    if (!ticket->team) {
+    if (!ticket->gang) {
         struct pretend_batch *begun = test_alloc(1, sizeof *begun);
         begun->steps_left = leader->steps;
-        scheduler_form(&scheduler, &begun->team, ticket, SIZE_MAX);
+        scheduler_form(&scheduler, &begun->gang, ticket, SIZE_MAX);
     }
-    struct pretend_batch *batch = CONTAINER_OF(ticket->team, struct pretend_batch, team);
-    uint64_t ns = leader->slice_ns * batch->team.size;
+    struct pretend_batch *batch = CONTAINER_OF(ticket->gang, struct pretend_batch, gang);
+    uint64_t ns = leader->slice_ns * batch->gang.size;
     now += ns;
     batch->running_ns += ns;
-    scheduler_charge(&batch->team, ns);
-    TEAM_FOREACH(&batch->team, ticket)
+    scheduler_charge(&batch->gang, ns);
+    GANG_FOREACH(&batch->gang, ticket)
         job_of(ticket)->client->gpu_ns += leader->slice_ns;
     if (--batch->steps_left == 0)
         finish(batch);
-    return batch->team.size;
+    return batch->gang.size;
 }
 
 static void tear_down(void)
@@ -252,15 +252,15 @@ END_TEST
 
 START_TEST(only_a_few_long_batches_hold_memory_at_once)
 {
-    static struct client clients[3 * MAX_LONG_TEAMS];
+    static struct client clients[3 * MAX_LONG_GANGS];
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         clients[i] = (struct client){PRIORITY_NORMAL, 1, i, 1, 20, 3 * MS};
     for (int i = 0; i < 3000; i++) {
         SIMULATE(clients, 1);
-        struct team *team;
+        struct gang *gang;
         int under_way;
-        DL_COUNT(scheduler.teams[PRIORITY_NORMAL], team, under_way);
-        ck_assert_int_le(under_way, MAX_LONG_TEAMS);
+        DL_COUNT(scheduler.gangs[PRIORITY_NORMAL], gang, under_way);
+        ck_assert_int_le(under_way, MAX_LONG_GANGS);
     }
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         ck_assert_int_ge(clients[i].done, 4);
@@ -269,7 +269,7 @@ END_TEST
 
 START_TEST(one_users_long_batches_do_not_keep_another_from_starting)
 {
-    static struct client clients[MAX_LONG_TEAMS], newcomer = {PRIORITY_NORMAL, 2, 99, 1, 1, MS};
+    static struct client clients[MAX_LONG_GANGS], newcomer = {PRIORITY_NORMAL, 2, 99, 1, 1, MS};
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         clients[i] = (struct client){PRIORITY_NORMAL, 1, i, 1, 1000, 5 * MS};
     SIMULATE(clients, 100);

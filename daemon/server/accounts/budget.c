@@ -81,11 +81,11 @@ bool budget_check(const struct account *account, enum budget budget, uint64_t am
     return true;
 }
 
-void budget_explain(const struct account *account, enum budget budget, const struct ration *ration,
-                    struct error *error)
+void budget_explain(const struct account *account, enum budget budget,
+                    const struct reservation *reservation, struct error *error)
 {
-    if (ration->wanted > 0 && error->code == STATUS_OVERLOADED)
-        budget_check(account, budget, ration->wanted, error);
+    if (reservation->wanted > 0 && error->code == STATUS_OVERLOADED)
+        budget_check(account, budget, reservation->wanted, error);
 }
 
 bool budget_exceeded(const struct account *account, enum budget budget)

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "proto/util/error.h"
-#include "proto/util/ration.h"
+#include "proto/util/reservation.h"
 
 enum budget {
     BUDGET_REQUESTS, /* Bytes of half-received and queued requests, and of unread replies. */
@@ -33,8 +33,8 @@ void account_open(struct account *account, struct account *parent);
 bool budget_check(const struct account *account, enum budget budget, uint64_t amount,
                   struct error *error);
 /* For work that a pool refused: has the error name the budget, unless that has room by now. */
-void budget_explain(const struct account *account, enum budget budget, const struct ration *ration,
-                    struct error *error);
+void budget_explain(const struct account *account, enum budget budget,
+                    const struct reservation *reservation, struct error *error);
 /* Whether any level has been charged past its limit. */
 bool budget_exceeded(const struct account *account, enum budget budget);
 /* Charges whether or not it fits. */

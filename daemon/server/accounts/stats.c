@@ -2,7 +2,7 @@
 
 #include "proto/util/macros.h"
 
-void histogram_add(struct histogram *histogram, uint64_t value)
+void histogram_add(struct log_histogram *histogram, uint64_t value)
 {
     size_t shift = 0;
     while (value >> shift >= 2 * HISTOGRAM_STEPS)
@@ -21,7 +21,7 @@ static uint64_t bucket_middle(size_t bucket)
 }
 
 /* 0 for an empty histogram. */
-static uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+static uint64_t histogram_percentile(const struct log_histogram *histogram, unsigned percent)
 {
     size_t bucket = 0;
     for (uint64_t seen = histogram->buckets[0]; 100 * seen < percent * histogram->count;)
@@ -30,7 +30,7 @@ static uint64_t histogram_percentile(const struct histogram *histogram, unsigned
 }
 
 static void pack_histogram(struct packer *packer, const char *key,
-                           const struct histogram *histogram)
+                           const struct log_histogram *histogram)
 {
     pack_string(packer, key);
     pack_map(packer, 6);
@@ -42,23 +42,23 @@ static void pack_histogram(struct packer *packer, const char *key,
     pack_uint_entry(packer, "max", histogram->max);
 }
 
-void usage_pack(struct packer *packer, const struct usage *usage)
+void request_stats_pack(struct packer *packer, const struct request_stats *stats)
 {
-    uint64_t requests = usage->answers[STATUS_OK];
+    uint64_t requests = stats->answers[STATUS_OK];
     size_t codes = 0;
     for (int code = STATUS_OK + 1; code < STATUS_COUNT; code++) {
-        requests += usage->answers[code];
-        codes += usage->answers[code] > 0;
+        requests += stats->answers[code];
+        codes += stats->answers[code] > 0;
     }
     pack_uint_entry(packer, "requests", requests);
     pack_string(packer, "errors");
     pack_map(packer, codes);
     for (int code = STATUS_OK + 1; code < STATUS_COUNT; code++)
-        if (usage->answers[code] > 0)
-            pack_uint_entry(packer, status_name(code), usage->answers[code]);
-    pack_uint_entry(packer, "in_flight", usage->in_flight);
-    pack_uint_entry(packer, "gpu_ns", usage->gpu_ns);
-    pack_histogram(packer, "batch_size", &usage->batch_size);
-    pack_histogram(packer, "queue_ns", &usage->queue_ns);
-    pack_histogram(packer, "compute_ns", &usage->compute_ns);
+        if (stats->answers[code] > 0)
+            pack_uint_entry(packer, status_name(code), stats->answers[code]);
+    pack_uint_entry(packer, "in_flight", stats->in_flight);
+    pack_uint_entry(packer, "gpu_ns", stats->gpu_ns);
+    pack_histogram(packer, "batch_size", &stats->batch_size);
+    pack_histogram(packer, "queue_ns", &stats->queue_ns);
+    pack_histogram(packer, "compute_ns", &stats->compute_ns);
 }

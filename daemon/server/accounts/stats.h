@@ -8,23 +8,23 @@
 enum {
     HISTOGRAM_STEPS = 8,    /* Buckets for each doubling. */
     HISTOGRAM_OCTAVES = 42, /* In nanoseconds, over four hours. */
-    USAGE_KEYS = 7,         /* That usage_pack() writes. */
+    REQUEST_STATS_KEYS = 7, /* That request_stats_pack() writes. */
 };
 
-struct histogram {
+struct log_histogram {
     uint64_t count, sum, max;
     uint64_t buckets[HISTOGRAM_STEPS * HISTOGRAM_OCTAVES];
 };
 
-struct usage {
+struct request_stats {
     uint64_t answers[STATUS_COUNT];
     uint64_t in_flight, gpu_ns;
-    struct histogram batch_size, queue_ns, compute_ns;
+    struct log_histogram batch_size, queue_ns, compute_ns;
 };
 
-void histogram_add(struct histogram *histogram, uint64_t value);
+void histogram_add(struct log_histogram *histogram, uint64_t value);
 
 /* Writes keys and values into a map that the caller has opened. */
-void usage_pack(struct packer *packer, const struct usage *usage);
+void request_stats_pack(struct packer *packer, const struct request_stats *stats);
 
 #endif

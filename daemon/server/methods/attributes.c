@@ -109,8 +109,8 @@ static bool read_strings(struct graph *graph, const struct items *items,
     return true;
 }
 
-static bool read_tensor(struct run *run, const msgpack_object *value, struct attribute *attribute,
-                        struct error *error)
+static bool read_tensor(struct graph_run *run, const msgpack_object *value,
+                        struct attribute *attribute, struct error *error)
 {
     struct graph *graph = run->graph;
     struct tensor *tensor = ARENA_NEW(&graph->arena, struct tensor, 1);
@@ -129,8 +129,8 @@ static bool read_tensor(struct run *run, const msgpack_object *value, struct att
     return true;
 }
 
-static bool read_value(struct run *run, const msgpack_object *value, struct attribute *attribute,
-                       struct error *error)
+static bool read_value(struct graph_run *run, const msgpack_object *value,
+                       struct attribute *attribute, struct error *error)
 {
     struct items items;
     if (!find_items(value, &items, error))
@@ -150,19 +150,20 @@ static bool read_value(struct run *run, const msgpack_object *value, struct attr
     return read_numbers(run->graph, &items, attribute, error);
 }
 
-struct entry {
+struct attribute_entry {
     const char *name;
     const msgpack_object *value;
 };
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+    return strcmp(((const struct attribute_entry *)a)->name,
+                  ((const struct attribute_entry *)b)->name);
 }
 
 /* Sorted, so that the order in which a client writes them does not change the hash. */
-static bool sort_entries(const msgpack_object_map *map, struct entry *entries, struct arena *arena,
-                         struct error *error)
+static bool sort_entries(const msgpack_object_map *map, struct attribute_entry *entries,
+                         struct arena *arena, struct error *error)
 {
     for (uint32_t i = 0; i < map->size; i++) {
         entries[i].value = &map->ptr[i].val;
@@ -178,7 +179,7 @@ static bool sort_entries(const msgpack_object_map *map, struct entry *entries, s
     return true;
 }
 
-bool attributes_read(struct run *run, const msgpack_object *map, struct node *node,
+bool attributes_read(struct graph_run *run, const msgpack_object *map, struct node *node,
                      struct error *error)
 {
     if (!map)
@@ -189,14 +190,14 @@ bool attributes_read(struct run *run, const msgpack_object *map, struct node *no
     if (count > MAX_ATTRIBUTES)
         return error_set(error, STATUS_TOO_LARGE, "attrs has %" PRIu32 " keys, and the limit is %d",
                          count, MAX_ATTRIBUTES);
-    struct entry entries[MAX_ATTRIBUTES];
+    struct attribute_entry entries[MAX_ATTRIBUTES];
     struct attribute *attributes = ARENA_NEW(&run->graph->arena, struct attribute, count);
     if (!attributes)
         return error_no_memory(error);
     if (!sort_entries(&map->via.map, entries, &run->graph->arena, error))
         return false;
     node->attributes = attributes;
-    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+    for (const struct attribute_entry *entry = entries; entry < entries + count; entry++) {
         if (entry->value->type == MSGPACK_OBJECT_NIL)
             continue;
         struct attribute *attribute = &attributes[node->attribute_count++];

@@ -5,7 +5,7 @@
 #include "server/methods/run.h"
 
 /* Copies `map`, which may be absent, into the run's graph, and folds it into the graph's hash. */
-bool attributes_read(struct run *run, const msgpack_object *map, struct node *node,
+bool attributes_read(struct graph_run *run, const msgpack_object *map, struct node *node,
                      struct error *error);
 
 #endif

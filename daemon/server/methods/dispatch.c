@@ -98,8 +98,8 @@ static bool call(struct request *request, const msgpack_object_array *parts, str
     if (method->takes_descriptor)
         request->descriptor = input_claim_descriptor(&connection->input);
     if (method->computes) {
-        request_count_in(request, &server->usage);
-        request_count_in(request, &connection->usage);
+        request_count_in(request, &server->stats);
+        request_count_in(request, &connection->stats);
     }
     if (request_find(connection, request->id))
         return error_set(error, STATUS_INVALID_ARGUMENT, "id %" PRIu32 " is still in flight",
@@ -131,7 +131,7 @@ bool dispatch(struct connection *connection, struct incoming *message)
     uint32_t id;
     if (!frame_request_id(message->bytes, message->size, &id)) {
         bool ignorable = frame_is_notification(message->bytes, message->size);
-        buffer_free(&message->buffer);
+        message_buffer_free(&message->buffer);
         return ignorable;
     }
     struct request *request = request_create(connection, id, message);

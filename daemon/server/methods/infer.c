@@ -3,7 +3,7 @@
 #include "server/methods/methods.h"
 #include "server/methods/run.h"
 
-static bool bind_input(struct run *run, const msgpack_object_kv *entry, bool *bound,
+static bool bind_input(struct graph_run *run, const msgpack_object_kv *entry, bool *bound,
                        struct error *error)
 {
     if (entry->key.type != MSGPACK_OBJECT_STR)
@@ -23,7 +23,7 @@ static bool bind_input(struct run *run, const msgpack_object_kv *entry, bool *bo
            error_wrap(error, "input \"%s\"", declared->name);
 }
 
-static bool bind_inputs(struct run *run, const msgpack_object *map, struct error *error)
+static bool bind_inputs(struct graph_run *run, const msgpack_object *map, struct error *error)
 {
     const struct graph *graph = run->graph;
     size_t count = (size_t)graph->main.input_count;
@@ -44,7 +44,7 @@ static bool bind_inputs(struct run *run, const msgpack_object *map, struct error
 }
 
 /* An output that is named twice comes once, as it must in a map. */
-static bool choose_outputs(struct run *run, const msgpack_object *names, struct error *error)
+static bool choose_outputs(struct graph_run *run, const msgpack_object *names, struct error *error)
 {
     int count = run->graph->main.output_count;
     run->outputs = request_alloc(run->request, (size_t)count, sizeof *run->outputs, error);
@@ -73,12 +73,12 @@ static bool choose_outputs(struct run *run, const msgpack_object *names, struct 
 bool method_infer(struct request *request, const msgpack_object *arguments, struct error *error)
 {
     struct model *model = registry_find(request->connection, value_get(arguments, "model"), error);
-    struct run *run = model ? run_create(request, error) : NULL;
+    struct graph_run *run = model ? run_create(request, error) : NULL;
     if (!run)
         return false;
     run->model = model_retain(model);
     run->graph = graph_retain(model->shared->graph);
-    request_count_in(request, &model->usage);
+    request_count_in(request, &model->stats);
     return (bind_inputs(run, value_get(arguments, "inputs"), error) &&
             choose_outputs(run, value_get(arguments, "outputs"), error) &&
             run_start(run, arguments, error)) ||

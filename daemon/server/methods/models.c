@@ -122,11 +122,11 @@ static void on_parsed(struct parse *parse, struct graph *graph, struct error *er
     struct connection *connection = request->connection;
     budget_refund(model_payer(connection, load->name), BUDGET_MODELS, load->deposit);
     if (!graph)
-        budget_explain(&connection->server->account, BUDGET_REQUESTS, &parse->ration, error);
+        budget_explain(&connection->server->account, BUDGET_REQUESTS, &parse->reservation, error);
     DL_DELETE(connection->loads, load);
     if (connection->loads)
         parse_start(connection->server, &connection->loads->parse);
-    buffer_free(&request->buffer); /* Loads are too rare for it to be worth keeping. */
+    message_buffer_free(&request->buffer); /* Loads are too rare for it to be worth keeping. */
     if (!graph && load->name)
         error_wrap(error, "model \"%s\"", load->name);
     if (graph && parse->any_ops)
@@ -209,8 +209,8 @@ static bool read_name(struct load *load, const msgpack_object *name, struct erro
 /* The worker draws on the pool as it goes. Without one, its graph is taken to be like the files. */
 static bool reserve_for_graph(struct load *load, struct error *error)
 {
-    load->parse.ration.pool = load->request->connection->account.pools[BUDGET_REQUESTS];
-    if (load->parse.ration.pool)
+    load->parse.reservation.pool = load->request->connection->account.pools[BUDGET_REQUESTS];
+    if (load->parse.reservation.pool)
         return true;
     uint64_t bytes = load->parse.size;
     for (size_t i = 0; i < load->parse.file_count; i++)

@@ -76,7 +76,7 @@ static bool count_operands(const msgpack_object *arguments, struct node *node, s
     return true;
 }
 
-static bool build_graph(struct run *run, const msgpack_object *arguments, struct error *error)
+static bool build_graph(struct graph_run *run, const msgpack_object *arguments, struct error *error)
 {
     struct graph *graph = run->graph = graph_create();
     struct node *node = graph ? ARENA_NEW(&graph->arena, struct node, 1) : NULL;
@@ -91,7 +91,7 @@ static bool build_graph(struct run *run, const msgpack_object *arguments, struct
            ops_check_graph(graph, error);
 }
 
-static bool read_operands(struct run *run, const msgpack_object *inputs, struct error *error)
+static bool read_operands(struct graph_run *run, const msgpack_object *inputs, struct error *error)
 {
     const struct block *block = &run->graph->main;
     run->inputs =
@@ -112,7 +112,7 @@ static bool read_operands(struct run *run, const msgpack_object *inputs, struct 
 
 bool method_op(struct request *request, const msgpack_object *arguments, struct error *error)
 {
-    struct run *run = run_create(request, error);
+    struct graph_run *run = run_create(request, error);
     return run && build_graph(run, arguments, error) &&
            read_operands(run, value_get(arguments, "inputs")->via.array.ptr, error) &&
            run_start(run, arguments, error);

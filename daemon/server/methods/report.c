@@ -99,11 +99,11 @@ static void pack_model_table(struct packer *packer, const struct model *table)
             {"plans_built", model->plans_built},
             {"plan_hits", model->plan_hits},
         };
-        pack_map(packer, 2 + COUNT_OF(figures) + USAGE_KEYS);
+        pack_map(packer, 2 + COUNT_OF(figures) + REQUEST_STATS_KEYS);
         pack_string_entry(packer, "model", model->name);
         pack_string_entry(packer, "kind", kinds[model->kind]);
         pack_figures(packer, figures, COUNT_OF(figures));
-        usage_pack(packer, &model->usage);
+        request_stats_pack(packer, &model->stats);
     }
 }
 
@@ -136,14 +136,14 @@ static void pack_clients(struct packer *packer, const struct connection *asker)
     DL_FOREACH(asker->server->connections, connection) {
         if (!is_visible(connection, asker))
             continue;
-        pack_map(packer, 5 + MEMORY_KEYS + USAGE_KEYS);
+        pack_map(packer, 5 + MEMORY_KEYS + REQUEST_STATS_KEYS);
         pack_uint_entry(packer, "id", connection->id);
         pack_uint_entry(packer, "pid", (uint64_t)connection->pid);
         pack_uint_entry(packer, "uid", connection->user->uid);
         pack_string_entry(packer, "command", connection->command);
         pack_bool_entry(packer, "self", connection == asker);
         pack_memory(packer, &connection->account);
-        usage_pack(packer, &connection->usage);
+        request_stats_pack(packer, &connection->stats);
     }
 }
 
@@ -167,8 +167,8 @@ bool method_stats(struct request *request, const msgpack_object *arguments, stru
         {"device_limit", status.engine.device_limit},
     };
     struct packer reply = {0};
-    pack_reply(&reply, request->id, USAGE_KEYS + COUNT_OF(figures) + MEMORY_KEYS + 2);
-    usage_pack(&reply, &server->usage);
+    pack_reply(&reply, request->id, REQUEST_STATS_KEYS + COUNT_OF(figures) + MEMORY_KEYS + 2);
+    request_stats_pack(&reply, &server->stats);
     pack_figures(&reply, figures, COUNT_OF(figures));
     pack_memory(&reply, &server->account);
     pack_string(&reply, "models");

@@ -5,13 +5,13 @@
 #include "server/models/sequence.h"
 #include "server/wire/arguments.h"
 
-static void submit(struct run *run)
+static void submit(struct graph_run *run)
 {
     request_retain(run->request);
     queue_submit(run->request->connection->server->queue, &run->job);
 }
 
-static void unpark(struct run *run)
+static void unpark(struct graph_run *run)
 {
     DL_DELETE(run->request->connection->parked, run);
     run->prev = NULL;
@@ -20,14 +20,14 @@ static void unpark(struct run *run)
 void run_resume_parked(struct connection *connection)
 {
     while (connection->parked) {
-        struct run *run = connection->parked;
+        struct graph_run *run = connection->parked;
         unpark(run);
         submit(run);
     }
 }
 
 /* For failures that other clients can cause, which must not move this one's random numbers. */
-static void uncount(const struct run *run)
+static void uncount(const struct graph_run *run)
 {
     if (run->model)
         sequence_give_back(run->request->connection, run->model, run->number);
@@ -35,7 +35,7 @@ static void uncount(const struct run *run)
 
 static void stop(struct work *work)
 {
-    struct run *run = CONTAINER_OF(work, struct run, work);
+    struct graph_run *run = CONTAINER_OF(work, struct graph_run, work);
     uncount(run);
     if (run->prev)
         unpark(run);
@@ -45,34 +45,34 @@ static void stop(struct work *work)
 
 static void dispose(struct work *work)
 {
-    struct run *run = CONTAINER_OF(work, struct run, work);
+    struct graph_run *run = CONTAINER_OF(work, struct graph_run, work);
     if (run->job.task)
         task_destroy(run->job.task);
-    for (const struct range *range = run->shared_inputs; range; range = range->next)
+    for (const struct shm_range *range = run->shared_inputs; range; range = range->next)
         shm_release(range->region);
     shm_release(run->room.region);
     graph_release(run->graph);
     model_release(run->model);
 }
 
-struct run *run_create(struct request *request, struct error *error)
+struct graph_run *run_create(struct request *request, struct error *error)
 {
-    struct run *run = request_alloc(request, 1, sizeof *run, error);
+    struct graph_run *run = request_alloc(request, 1, sizeof *run, error);
     if (run) {
-        *run = (struct run){.work = {stop, dispose}, .request = request};
+        *run = (struct graph_run){.work = {stop, dispose}, .request = request};
         request->work = &run->work;
     }
     return run;
 }
 
-static void conclude(struct run *run)
+static void conclude(struct graph_run *run)
 {
     struct error error;
     if (task_state(run->job.task) == TASK_FAILED)
         error = *task_error(run->job.task);
     else if (run_reply(run, &error))
         return;
-    budget_explain(&run->request->connection->account, BUDGET_REQUESTS, &run->ration, &error);
+    budget_explain(&run->request->connection->account, BUDGET_REQUESTS, &run->reservation, &error);
     if (run->model)
         error_wrap(&error, "model \"%s\"", run->model->name);
     if (error.code == STATUS_OVERLOADED || error.code == STATUS_UNAVAILABLE)
@@ -84,11 +84,11 @@ static void conclude(struct run *run)
 
 static void on_return(struct job *job)
 {
-    struct run *run = CONTAINER_OF(job, struct run, job);
+    struct graph_run *run = CONTAINER_OF(job, struct graph_run, job);
     struct request *request = run->request;
-    ration_return(&run->ration);
-    for (size_t i = 0; i < request->usage_count; i++)
-        request->usages[i]->gpu_ns += job->costs.gpu_ns;
+    reservation_return(&run->reservation);
+    for (size_t i = 0; i < request->counted_in_count; i++)
+        request->counted_in[i]->gpu_ns += job->costs.gpu_ns;
     if (run->model)
         model_record_job(run->model, job);
     if (!request->answered) {
@@ -96,7 +96,7 @@ static void on_return(struct job *job)
             DL_APPEND(request->connection->parked, run);
         else
             conclude(run);
-        connection_touch(request->connection);
+        connection_mark_dirty(request->connection);
     }
     request_release(request);
 }
@@ -121,7 +121,7 @@ static bool read_timeout(const msgpack_object *value, double *timeout_ms, struct
            argument_refuse(value, "timeout_ms", "a number of 0 or more", error);
 }
 
-static bool keep_one(struct run *run, const msgpack_object *item, struct error *error)
+static bool keep_one(struct graph_run *run, const msgpack_object *item, struct error *error)
 {
     int position;
     uint64_t number;
@@ -147,7 +147,7 @@ static bool keep_one(struct run *run, const msgpack_object *item, struct error *
                      value_quote(item).text);
 }
 
-static bool read_keep(struct run *run, const msgpack_object *value, struct error *error)
+static bool read_keep(struct graph_run *run, const msgpack_object *value, struct error *error)
 {
     if (value_is(value, MSGPACK_OBJECT_BOOLEAN)) {
         for (int i = 0; i < run->output_count; i++)
@@ -162,9 +162,9 @@ static bool read_keep(struct run *run, const msgpack_object *value, struct error
     return true;
 }
 
-static struct task *create_task(struct run *run, struct error *error)
+static struct task *create_task(struct graph_run *run, struct error *error)
 {
-    const struct range *room = &run->room;
+    const struct shm_range *room = &run->room;
     struct task_request request = {
         .graph = run->graph,
         .inputs = run->inputs,
@@ -173,14 +173,14 @@ static struct task *create_task(struct run *run, struct error *error)
         .variants = *run->request->connection->variants,
         .room = room->region ? room->region->bytes + room->offset : NULL,
         .room_bytes = room->size,
-        .ration = &run->ration,
+        .reservation = &run->reservation,
         .profile = run->profile,
         .number = run->number,
     };
     return task_create(&request, error);
 }
 
-bool run_start(struct run *run, const msgpack_object *arguments, struct error *error)
+bool run_start(struct graph_run *run, const msgpack_object *arguments, struct error *error)
 {
     struct connection *connection = run->request->connection;
     enum priority priority = PRIORITY_NORMAL;
@@ -192,8 +192,8 @@ bool run_start(struct run *run, const msgpack_object *arguments, struct error *e
         !run_read_room(run, value_get(arguments, "room"), error) ||
         (run->model && !sequence_take(connection, run->model, &run->number, error)))
         return false;
-    run->ration.pool = connection->account.pools[BUDGET_REQUESTS];
-    run->ration.most = connection->account.parent->limit[BUDGET_REQUESTS]; /* Its user's. */
+    run->reservation.pool = connection->account.pools[BUDGET_REQUESTS];
+    run->reservation.most = connection->account.parent->limit[BUDGET_REQUESTS]; /* Its user's. */
     run->job = (struct job){
         .task = create_task(run, error),
         .graph = run->graph,

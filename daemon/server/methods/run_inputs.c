@@ -19,7 +19,7 @@ static bool pass_on(const struct tensor_fault *fault, struct error *error)
     return error_set(error, fault->code, "%s", fault->message);
 }
 
-static bool convert(struct run *run, const struct wire_tensor *wire, struct tensor *tensor,
+static bool convert(struct graph_run *run, const struct wire_tensor *wire, struct tensor *tensor,
                     struct error *error)
 {
     struct tensor_fault fault;
@@ -29,7 +29,7 @@ static bool convert(struct run *run, const struct wire_tensor *wire, struct tens
 }
 
 /* Leaves `data` NULL if it is not in the message. */
-static bool decode(struct run *run, const msgpack_object *value, struct wire_tensor *wire,
+static bool decode(struct graph_run *run, const msgpack_object *value, struct wire_tensor *wire,
                    struct tensor *tensor, struct error *error)
 {
     struct tensor_fault fault;
@@ -41,7 +41,7 @@ static bool decode(struct run *run, const msgpack_object *value, struct wire_ten
            (wire->place != TENSOR_LISTED || convert(run, wire, tensor, error));
 }
 
-bool run_read_literal(struct run *run, const msgpack_object *value, struct tensor *tensor,
+bool run_read_literal(struct graph_run *run, const msgpack_object *value, struct tensor *tensor,
                       struct error *error)
 {
     struct wire_tensor wire;
@@ -51,24 +51,24 @@ bool run_read_literal(struct run *run, const msgpack_object *value, struct tenso
            error_set(error, STATUS_INVALID_ARGUMENT, "this tensor's data must be in the message");
 }
 
-static bool read_shared(struct run *run, const struct wire_tensor *wire, struct tensor *tensor,
-                        struct error *error)
+static bool read_shared(struct graph_run *run, const struct wire_tensor *wire,
+                        struct tensor *tensor, struct error *error)
 {
-    struct range *range = request_alloc(run->request, 1, sizeof *range, error);
+    struct shm_range *range = request_alloc(run->request, 1, sizeof *range, error);
     if (!range)
         return false;
-    struct region *region =
+    struct shm_region *region =
         shm_retain_range(run->request->connection, wire->id, wire->offset, wire->size, error);
     if (!region)
         return false;
-    *range = (struct range){region, wire->offset, wire->size};
+    *range = (struct shm_range){region, wire->offset, wire->size};
     LL_PREPEND(run->shared_inputs, range);
     tensor->data = region->bytes + wire->offset;
     return true;
 }
 
-static bool read_resident(struct run *run, const msgpack_object *value, struct task_tensor *input,
-                          struct error *error)
+static bool read_resident(struct graph_run *run, const msgpack_object *value,
+                          struct task_tensor *input, struct error *error)
 {
     uint64_t id;
     if (!argument_uint(value_get(value, "resident"), "resident", 0, UINT64_MAX, &id, error))
@@ -92,7 +92,7 @@ static bool read_resident(struct run *run, const msgpack_object *value, struct t
                      dtype_name(claimed.dtype), shape_text(&claimed.shape).text);
 }
 
-bool run_read_input(struct run *run, const msgpack_object *value, struct task_tensor *input,
+bool run_read_input(struct graph_run *run, const msgpack_object *value, struct task_tensor *input,
                     struct error *error)
 {
     if (!check_keys(value, error))
@@ -104,15 +104,15 @@ bool run_read_input(struct run *run, const msgpack_object *value, struct task_te
            (wire.place != TENSOR_SHARED || read_shared(run, &wire, &input->tensor, error));
 }
 
-static bool overlap(const struct range *a, const struct range *b)
+static bool overlap(const struct shm_range *a, const struct shm_range *b)
 {
     return a->region == b->region &&
            MAX(a->offset, b->offset) < MIN(a->offset + a->size, b->offset + b->size);
 }
 
-static bool read_room(struct run *run, const msgpack_object *value, struct error *error)
+static bool read_room(struct graph_run *run, const msgpack_object *value, struct error *error)
 {
-    struct range *room = &run->room;
+    struct shm_range *room = &run->room;
     const msgpack_object *offset = value_get(value, "offset");
     uint64_t id;
     if (!argument_check_keys(value, KEYS("shm", "offset", "size"), "key", error) ||
@@ -123,14 +123,14 @@ static bool read_room(struct run *run, const msgpack_object *value, struct error
     room->region = shm_retain_range(run->request->connection, id, room->offset, room->size, error);
     if (!room->region)
         return false;
-    for (const struct range *input = run->shared_inputs; input; input = input->next)
+    for (const struct shm_range *input = run->shared_inputs; input; input = input->next)
         if (overlap(room, input))
             return error_set(error, STATUS_INVALID_ARGUMENT,
                              "it overlaps the input at offset %" PRIu64, input->offset);
     return true;
 }
 
-bool run_read_room(struct run *run, const msgpack_object *value, struct error *error)
+bool run_read_room(struct graph_run *run, const msgpack_object *value, struct error *error)
 {
     return !value || (argument_map(value, "room", error) &&
                       (read_room(run, value, error) || error_wrap(error, "room")));

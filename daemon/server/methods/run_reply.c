@@ -5,13 +5,13 @@
 #include "server/methods/run.h"
 #include "server/session/residents.h"
 
-static bool is_in_room(const struct range *room, const void *data)
+static bool is_in_room(const struct shm_range *room, const void *data)
 {
     return room->region &&
            (uintptr_t)data - (uintptr_t)(room->region->bytes + room->offset) < room->size;
 }
 
-static bool place_output(struct run *run, const struct task_tensor *output,
+static bool place_output(struct graph_run *run, const struct task_tensor *output,
                          struct wire_tensor *wire, struct error *error)
 {
     struct connection *connection = run->request->connection;
@@ -38,7 +38,7 @@ static bool place_output(struct run *run, const struct task_tensor *output,
     return true;
 }
 
-static bool pack_outputs(struct packer *reply, struct run *run, struct error *error)
+static bool pack_outputs(struct packer *reply, struct graph_run *run, struct error *error)
 {
     const struct task_tensor *outputs = task_outputs(run->job.task);
     pack_string(reply, "outputs");
@@ -75,7 +75,7 @@ static void pack_profile(struct packer *reply, const struct task *task)
     }
 }
 
-static void report_timings(struct packer *reply, const struct run *run)
+static void report_timings(struct packer *reply, const struct graph_run *run)
 {
     const struct request *request = run->request;
     const struct job_costs *costs = &run->job.costs;
@@ -83,14 +83,14 @@ static void report_timings(struct packer *reply, const struct run *run)
     pack_uint_entry(reply, "queue_ns", queue_ns);
     pack_uint_entry(reply, "compute_ns", costs->compute_ns);
     pack_uint_entry(reply, "batch_size", costs->batch_size);
-    for (size_t i = 0; i < request->usage_count; i++) {
-        histogram_add(&request->usages[i]->queue_ns, queue_ns);
-        histogram_add(&request->usages[i]->compute_ns, costs->compute_ns);
-        histogram_add(&request->usages[i]->batch_size, costs->batch_size);
+    for (size_t i = 0; i < request->counted_in_count; i++) {
+        histogram_add(&request->counted_in[i]->queue_ns, queue_ns);
+        histogram_add(&request->counted_in[i]->compute_ns, costs->compute_ns);
+        histogram_add(&request->counted_in[i]->batch_size, costs->batch_size);
     }
 }
 
-bool run_reply(struct run *run, struct error *error)
+bool run_reply(struct graph_run *run, struct error *error)
 {
     struct connection *connection = run->request->connection;
     uint64_t kept_before = connection->last_kept_id;

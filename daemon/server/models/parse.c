@@ -15,7 +15,7 @@ static void read_graph(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
     parse->graph = parse->path ? onnx_load_path(parse->path, &parse->error)
-                               : onnx_load_within(&parse->ration, parse->bytes, parse->size,
+                               : onnx_load_within(&parse->reservation, parse->bytes, parse->size,
                                                   parse->files, parse->file_count, &parse->error);
     if (parse->graph && !parse->any_ops && !ops_check_graph(parse->graph, &parse->error))
         drop_graph(parse);
@@ -50,7 +50,7 @@ static void finish(uv_work_t *work, int status)
 static void on_read(uv_work_t *work, int status)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    ration_return(&parse->ration);
+    reservation_return(&parse->reservation);
     if (parse->cancelled) {
         finish(work, UV_ECANCELED);
     } else if (!parse->graph || parse->any_ops ||

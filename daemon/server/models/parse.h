@@ -12,8 +12,8 @@ struct parse {
     size_t size;
     const struct onnx_file *files;
     size_t file_count;
-    bool any_ops;         /* The graph will not be run, so its ops need not be supported. */
-    struct ration ration; /* Its pool is optional, and pays while bytes are read. */
+    bool any_ops; /* The graph will not be run, so its ops need not be supported. */
+    struct reservation reservation; /* Its pool is optional, and pays while bytes are read. */
     /* May refuse a new graph, before its weights are written out. */
     bool (*admit)(struct parse *parse, const struct graph *graph, struct error *error);
     /* Gets NULL and the error, or a graph that only model_create() keeps. It may free the parse. */

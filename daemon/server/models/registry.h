@@ -36,7 +36,7 @@ struct model {
     struct shared_graph *shared;
     struct user *owner;      /* NULL for a served model. */
     struct account *account; /* Likewise. */
-    struct usage usage;
+    struct request_stats stats;
     uint64_t plans_built, plan_hits;
     bool seeded; /* Has a node with a seed. */
     struct sequence *sequences;

@@ -27,11 +27,11 @@ enum outcome {
     OUTCOME_FAILED,
 };
 
-struct entry {
+struct reload_entry {
     const char *name, *path;
     enum outcome outcome;
     struct error error;
-    struct entry *prev, *next;
+    struct reload_entry *prev, *next;
 };
 
 struct waiter {
@@ -42,7 +42,7 @@ struct waiter {
 struct reload {
     struct server *server;
     struct arena arena; /* Holds the entries of one pass. */
-    struct entry *entries, *current;
+    struct reload_entry *entries, *current;
     struct parse parse;
     struct warmup warmup; /* Has a model only while it runs. */
     uv_timer_t warmup_limit;
@@ -75,9 +75,9 @@ static int is_model_file(const struct dirent *file)
            strcasecmp(file->d_name + length - SUFFIX_LENGTH, SUFFIX) == 0;
 }
 
-static struct entry *add_entry(struct reload *reload, const char *name, size_t length)
+static struct reload_entry *add_entry(struct reload *reload, const char *name, size_t length)
 {
-    struct entry *entry = ARENA_NEW(&reload->arena, struct entry, 1);
+    struct reload_entry *entry = ARENA_NEW(&reload->arena, struct reload_entry, 1);
     if (!entry || !(entry->name = arena_string(&reload->arena, name, length)))
         return NULL;
     DL_APPEND(reload->entries, entry);
@@ -88,7 +88,7 @@ static bool add_file(struct reload *reload, const char *file)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", reload->server->options->models, file);
-    struct entry *entry = add_entry(reload, file, strlen(file) - SUFFIX_LENGTH);
+    struct reload_entry *entry = add_entry(reload, file, strlen(file) - SUFFIX_LENGTH);
     return entry && (entry->path = arena_string(&reload->arena, path, strlen(path)));
 }
 
@@ -112,7 +112,7 @@ static void remove_missing(struct reload *reload)
 {
     struct model *model, *next;
     HASH_ITER(hh, reload->server->models, model, next) {
-        struct entry *entry = reload->entries;
+        struct reload_entry *entry = reload->entries;
         while (entry && strcmp(entry->name, model->name) != 0)
             entry = entry->next;
         if (entry || model->kind != MODEL_SERVED)
@@ -125,11 +125,11 @@ static void remove_missing(struct reload *reload)
     }
 }
 
-static void pack_outcome(struct packer *reply, const char *key, const struct entry *entries,
+static void pack_outcome(struct packer *reply, const char *key, const struct reload_entry *entries,
                          enum outcome outcome)
 {
     size_t count = 0;
-    const struct entry *entry;
+    const struct reload_entry *entry;
     DL_FOREACH(entries, entry)
         count += entry->outcome == outcome;
     pack_string(reply, key);
@@ -146,7 +146,7 @@ static void pack_outcome(struct packer *reply, const char *key, const struct ent
     }
 }
 
-static void reply_with_outcomes(struct request *request, const struct entry *entries)
+static void reply_with_outcomes(struct request *request, const struct reload_entry *entries)
 {
     struct packer reply = {0};
     pack_reply(&reply, request->id, 3);
@@ -220,7 +220,7 @@ static void reject(struct reload *reload, const struct error *error)
 static void on_warmed(struct warmup *warmup, const struct error *failure)
 {
     struct reload *reload = CONTAINER_OF(warmup, struct reload, warmup);
-    struct entry *entry = reload->current;
+    struct reload_entry *entry = reload->current;
     struct error error;
     uv_timer_stop(&reload->warmup_limit);
     if (failure && now_served(reload) &&

@@ -24,8 +24,8 @@
 
 enum {
     EXIT_WRONG_DEVICE = 3, /* The units do not restart after it. */
-    CHORES_MS = 1000,
-    CHORES_BEFORE_FORGETTING = 3,
+    TICK_MS = 1000,
+    IDLE_TICKS_BEFORE_FORGETTING = 3,
     STOP_LIMIT_MS = 3000, /* For the GPU thread and the workers to end what they are in. */
     ACCEPTS_AT_ONCE = 64,
     MAX_REGIONS = 16384,
@@ -49,7 +49,7 @@ static void on_arrival(uv_poll_t *handle, int status, int events)
         }
         if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
             log_warning("new clients must wait: %s", strerror(errno));
-            uv_poll_stop(handle); /* Until the next chores. */
+            uv_poll_stop(handle); /* Until the next tick. */
         }
         break;
     }
@@ -57,13 +57,13 @@ static void on_arrival(uv_poll_t *handle, int status, int events)
 
 static void watch_gpu(struct server *server);
 
-static void on_chores(uv_timer_t *handle)
+static void on_tick(uv_timer_t *handle)
 {
     struct server *server = server_of(handle);
     watch_gpu(server);
-    buffer_pool_age(&server->buffers);
-    server->deserted_chores = server->connections ? 0 : server->deserted_chores + 1;
-    if (server->deserted_chores == CHORES_BEFORE_FORGETTING)
+    message_pool_age(&server->buffers);
+    server->idle_ticks = server->connections ? 0 : server->idle_ticks + 1;
+    if (server->idle_ticks == IDLE_TICKS_BEFORE_FORGETTING)
         queue_forget(server->queue, SINGLE_OPS);
     struct connection *connection;
     DL_FOREACH(server->connections, connection)
@@ -123,7 +123,7 @@ static void watch_compiler(struct server *server, uint64_t stuck_ns)
 static void watch_gpu(struct server *server)
 {
     struct queue_status status = queue_status(server->queue);
-    uint64_t limit_ns = server->options->hang_timeout_ns, interval_ns = CHORES_MS * NS_PER_MS;
+    uint64_t limit_ns = server->options->hang_timeout_ns, interval_ns = TICK_MS * NS_PER_MS;
     uint64_t stuck_ns =
         progress_look(&server->progress, status.compiling ? 0 : status.step, interval_ns);
     uint64_t compiling_ns =
@@ -201,8 +201,8 @@ static void on_returns(uv_async_t *handle)
 static void on_before_sleep(uv_prepare_t *handle)
 {
     struct server *server = server_of(handle);
-    while (server->touched)
-        connection_attend(server->touched);
+    while (server->dirty)
+        connection_service(server->dirty);
     if (server->phase == PHASE_STARTING && !server->self_test.graph && !server->reload) {
         server->phase = PHASE_SERVING;
         uv_poll_start(&server->arrivals, UV_READABLE, on_arrival);
@@ -283,9 +283,9 @@ static bool open_handles(struct server *server, struct error *error)
             failure = uv_signal_start(&server->signals[i], on_signal, signals[i]);
     }
     uv_timer_init(loop, &server->phase_limit);
-    uv_timer_init(loop, &server->chores);
-    uv_timer_start(&server->chores, on_chores, CHORES_MS, CHORES_MS);
-    uv_idle_init(loop, &server->waking);
+    uv_timer_init(loop, &server->tick);
+    uv_timer_start(&server->tick, on_tick, TICK_MS, TICK_MS);
+    uv_idle_init(loop, &server->unthrottler);
     uv_prepare_init(loop, &server->before_sleep);
     uv_prepare_start(&server->before_sleep, on_before_sleep);
     return !failure || error_set(error, STATUS_INTERNAL, "cannot start: %s", uv_strerror(failure));
@@ -331,6 +331,6 @@ int server_run(const struct options *options)
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);
     listener_close(&server.listener);
-    buffer_pool_free(&server.buffers);
+    message_pool_free(&server.buffers);
     return server.exit_status;
 }

@@ -36,27 +36,27 @@ struct server {
     uv_poll_t arrivals;
     uv_async_t returns;
     uv_prepare_t before_sleep;
-    uv_idle_t waking;
-    uv_timer_t chores, phase_limit;
+    uv_idle_t unthrottler;
+    uv_timer_t tick, phase_limit;
     uv_signal_t signals[3];
 
     struct connection *connections;
-    struct connection *touched; /* Those that need attention before the loop sleeps. */
-    struct connection *resting; /* Those that have had their share of it, the earliest first. */
+    struct connection *dirty;     /* Those that need attention before the loop sleeps. */
+    struct connection *throttled; /* Those that have had their share of it, the earliest first. */
     uint64_t last_connection_id, last_private_model;
     struct user *users;
     struct model *models; /* Named and served; private ones are their connections'. */
     struct shared_graph *graphs;
-    struct reload *reload;    /* The one under way, if any. */
-    uint64_t deserted_chores; /* In a row, with no client. */
-    size_t parsing;           /* Models that workers are reading. */
+    struct reload *reload; /* The one under way, if any. */
+    uint64_t idle_ticks;   /* In a row, with no client. */
+    size_t parsing;        /* Models that workers are reading. */
 
     uint64_t memory; /* That the daemon fits itself to. */
     uint64_t max_backlog;
     struct host_pool pool;
     struct account account;
-    struct buffer_pool buffers;
-    struct usage usage;
+    struct message_pool buffers;
+    struct request_stats stats;
 };
 
 /* Serves until told to stop, and returns the exit status. */

@@ -54,7 +54,7 @@ static void say_with_status(const char *news, const struct server *server)
     sd_notifyf(0, "%s\nSTATUS=%s on %s%s; models: %u, connections: %" PRIu64 ", results: %" PRIu64,
                news, activity(server), device->renderer, device->software ? ", in SOFTWARE" : "",
                HASH_COUNT(server->models), server->account.used[BUDGET_CONNECTIONS],
-               server->usage.answers[STATUS_OK]);
+               server->stats.answers[STATUS_OK]);
 }
 
 void systemd_say_ready(const struct server *server)

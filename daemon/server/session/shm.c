@@ -11,19 +11,20 @@
 
 #include "server/methods/methods.h"
 
-static struct region *find(const struct connection *connection, uint64_t id, struct error *error)
+static struct shm_region *find(const struct connection *connection, uint64_t id,
+                               struct error *error)
 {
-    struct region *region;
+    struct shm_region *region;
     HASH_FIND(hh, connection->regions, &id, sizeof id, region);
     if (!region)
         error_set(error, STATUS_NOT_FOUND, "this connection has no shared memory %" PRIu64, id);
     return region;
 }
 
-struct region *shm_retain_range(struct connection *connection, uint64_t id, uint64_t offset,
-                                uint64_t size, struct error *error)
+struct shm_region *shm_retain_range(struct connection *connection, uint64_t id, uint64_t offset,
+                                    uint64_t size, struct error *error)
 {
-    struct region *region = find(connection, id, error);
+    struct shm_region *region = find(connection, id, error);
     if (!region)
         return NULL;
     if (offset > region->size || size > region->size - offset) {
@@ -37,7 +38,7 @@ struct region *shm_retain_range(struct connection *connection, uint64_t id, uint
     return region;
 }
 
-void shm_release(struct region *region)
+void shm_release(struct shm_region *region)
 {
     if (!region || --region->references > 0)
         return;
@@ -70,13 +71,13 @@ static bool measure_sealed(int fd, size_t *size, struct error *error)
     return *size > 0 || error_set(error, STATUS_INVALID_ARGUMENT, "the memfd is empty");
 }
 
-static struct region *map_region(struct account *account, int fd, struct error *error)
+static struct shm_region *map_region(struct account *account, int fd, struct error *error)
 {
     size_t size = 0;
     if (!measure_sealed(fd, &size, error) || !budget_check(account, BUDGET_SHM, size, error) ||
         !budget_check(account, BUDGET_REGIONS, 1, error))
         return NULL;
-    struct region *region = malloc(sizeof *region);
+    struct shm_region *region = malloc(sizeof *region);
     void *bytes = region ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (bytes == MAP_FAILED) {
         error_set(error, errno == ENOMEM ? STATUS_OVERLOADED : STATUS_INVALID_ARGUMENT,
@@ -84,7 +85,8 @@ static struct region *map_region(struct account *account, int fd, struct error *
         free(region);
         return NULL;
     }
-    *region = (struct region){.references = 1, .account = account, .bytes = bytes, .size = size};
+    *region =
+        (struct shm_region){.references = 1, .account = account, .bytes = bytes, .size = size};
     budget_charge(account, BUDGET_SHM, size);
     budget_charge(account, BUDGET_REGIONS, 1);
     return region;
@@ -100,7 +102,7 @@ bool method_shm_register(struct request *request, const msgpack_object *argument
     if (find(connection, id, error))
         return error_set(error, STATUS_INVALID_ARGUMENT,
                          "shared memory %" PRIu64 " is already registered", id);
-    struct region *region = map_region(&connection->account, request->descriptor, error);
+    struct shm_region *region = map_region(&connection->account, request->descriptor, error);
     if (!region)
         return false;
     region->id = id;
@@ -122,7 +124,7 @@ bool method_shm_unregister(struct request *request, const msgpack_object *argume
     uint64_t id;
     if (!argument_uint(value_get(arguments, "shm"), "shm", 0, UINT64_MAX, &id, error))
         return false;
-    struct region *region = find(request->connection, id, error);
+    struct shm_region *region = find(request->connection, id, error);
     if (!region)
         return false;
     HASH_DEL(request->connection->regions, region);

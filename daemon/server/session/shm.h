@@ -5,7 +5,7 @@
 #include "server/wire/connection.h"
 
 /* Mapped until it is unregistered and the last request that uses it has ended. */
-struct region {
+struct shm_region {
     uint64_t id;
     UT_hash_handle hh;
     size_t references;
@@ -15,9 +15,9 @@ struct region {
 };
 
 /* The region with a new reference, if it exists and holds the range; else NULL. */
-struct region *shm_retain_range(struct connection *connection, uint64_t id, uint64_t offset,
-                                uint64_t size, struct error *error);
-void shm_release(struct region *region);
+struct shm_region *shm_retain_range(struct connection *connection, uint64_t id, uint64_t offset,
+                                    uint64_t size, struct error *error);
+void shm_release(struct shm_region *region);
 void shm_clear(struct connection *connection);
 
 #endif

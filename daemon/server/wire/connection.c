@@ -27,7 +27,7 @@ static void on_events(uv_poll_t *handle, int status, int events)
         input_receive(connection);
     if (events & UV_WRITABLE)
         connection->output.blocked = false;
-    connection_touch(connection);
+    connection_mark_dirty(connection);
 }
 
 static void read_command(struct connection *connection)
@@ -83,8 +83,8 @@ void connection_open(struct server *server, int fd)
     read_command(connection);
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     DL_APPEND(server->connections, connection);
-    server->deserted_chores = 0;
-    connection_touch(connection);
+    server->idle_ticks = 0;
+    connection_mark_dirty(connection);
 }
 
 void connection_release(struct connection *connection)
@@ -95,43 +95,43 @@ void connection_release(struct connection *connection)
     free(connection);
 }
 
-void connection_touch(struct connection *connection)
+void connection_mark_dirty(struct connection *connection)
 {
-    if (!connection->touched_prev && connection->state != CONNECTION_CLOSED)
-        DL_APPEND2(connection->server->touched, connection, touched_prev, touched_next);
+    if (!connection->dirty_prev && connection->state != CONNECTION_CLOSED)
+        DL_APPEND2(connection->server->dirty, connection, dirty_prev, dirty_next);
 }
 
-bool connection_is_resting(const struct connection *connection)
+bool connection_is_throttled(const struct connection *connection)
 {
-    return connection->resting_prev;
+    return connection->throttled_prev;
 }
 
-static void end_rest(struct connection *connection)
+static void unthrottle(struct connection *connection)
 {
     struct server *server = connection->server;
-    DL_DELETE2(server->resting, connection, resting_prev, resting_next);
-    connection->resting_prev = NULL;
-    if (!server->resting)
-        uv_idle_stop(&server->waking);
+    DL_DELETE2(server->throttled, connection, throttled_prev, throttled_next);
+    connection->throttled_prev = NULL;
+    if (!server->throttled)
+        uv_idle_stop(&server->unthrottler);
 }
 
-static void on_waking(uv_idle_t *handle)
+static void on_unthrottle(uv_idle_t *handle)
 {
-    struct connection *connection = CONTAINER_OF(handle, struct server, waking)->resting;
-    end_rest(connection);
-    connection_touch(connection);
+    struct connection *connection = CONTAINER_OF(handle, struct server, unthrottler)->throttled;
+    unthrottle(connection);
+    connection_mark_dirty(connection);
 }
 
-void connection_rest(struct connection *connection)
+void connection_throttle(struct connection *connection)
 {
-    DL_APPEND2(connection->server->resting, connection, resting_prev, resting_next);
-    uv_idle_start(&connection->server->waking, on_waking);
+    DL_APPEND2(connection->server->throttled, connection, throttled_prev, throttled_next);
+    uv_idle_start(&connection->server->unthrottler, on_unthrottle);
 }
 
 void connection_break(struct connection *connection)
 {
     connection->state = MAX(connection->state, CONNECTION_ENDING);
-    connection_touch(connection);
+    connection_mark_dirty(connection);
 }
 
 void connection_hang_up(struct connection *connection, enum status code, const char *reason)
@@ -172,8 +172,8 @@ static void close_connection(struct connection *connection)
 {
     connection->state = CONNECTION_CLOSED;
     connection_hang_up(connection, STATUS_CANCELLED, "the connection was closed");
-    if (connection_is_resting(connection))
-        end_rest(connection);
+    if (connection_is_throttled(connection))
+        unthrottle(connection);
     input_free(connection);
     output_free(connection);
     sequences_end_for_connection(connection);
@@ -195,7 +195,7 @@ static void watch(struct connection *connection)
     connection->events = events;
 }
 
-void connection_attend(struct connection *connection)
+void connection_service(struct connection *connection)
 {
     /* Sending makes room for the requests that were held back, and those may have replies. */
     do
@@ -206,8 +206,8 @@ void connection_attend(struct connection *connection)
     if (connection->server->phase == PHASE_DRAINING && is_idle(connection))
         seal(connection);
 
-    DL_DELETE2(connection->server->touched, connection, touched_prev, touched_next);
-    connection->touched_prev = NULL;
+    DL_DELETE2(connection->server->dirty, connection, dirty_prev, dirty_next);
+    connection->dirty_prev = NULL;
     if (is_over(connection))
         close_connection(connection);
     else

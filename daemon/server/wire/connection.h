@@ -1,6 +1,6 @@
 /*
- * One client's socket and all that it owns. Events only mark a connection as touched; it is written
- * to, paused or closed in connection_attend(), so no caller finds it gone from under it.
+ * One client's socket and all that it owns. Events only mark a connection as dirty; it is written
+ * to, paused or closed in connection_service(), so no caller finds it gone from under it.
  */
 #ifndef TKD_SERVER_WIRE_CONNECTION_H
 #define TKD_SERVER_WIRE_CONNECTION_H
@@ -22,7 +22,7 @@ struct connection {
     enum connection_state state;
     bool sealed;       /* The daemon is stopping, and the client can send no more. */
     size_t references; /* One while it is open, and one for each request. */
-    struct connection *prev, *next, *touched_prev, *touched_next, *resting_prev, *resting_next;
+    struct connection *prev, *next, *dirty_prev, *dirty_next, *throttled_prev, *throttled_next;
 
     int fd;
     uv_poll_t poll;
@@ -35,29 +35,29 @@ struct connection {
     char command[32];
 
     struct request *in_flight; /* By id. */
-    struct run *parked;        /* Requests that wait for the client to read its replies. */
+    struct graph_run *parked;  /* Requests that wait for the client to read its replies. */
     struct load *loads;        /* Of models. The first is being read. */
     struct model *models;      /* Private ones, by name. */
     struct sequence *sequences;
-    struct region *regions;
+    struct shm_region *regions;
     struct kept *kept;
     uint64_t last_kept_id;
     const struct variants *variants; /* The daemon's, until it picks its own. */
     struct variants own_variants;
 
     struct account account;
-    struct usage usage;
+    struct request_stats stats;
 };
 
 /* Takes the descriptor, and closes it if the client cannot be served. */
 void connection_open(struct server *server, int fd);
 void connection_release(struct connection *connection);
 
-void connection_touch(struct connection *connection);
-void connection_attend(struct connection *connection);
+void connection_mark_dirty(struct connection *connection);
+void connection_service(struct connection *connection);
 /* Takes no more of its requests until its turn. Each turn of the loop wakes one such connection. */
-void connection_rest(struct connection *connection);
-bool connection_is_resting(const struct connection *connection);
+void connection_throttle(struct connection *connection);
+bool connection_is_throttled(const struct connection *connection);
 /* Ends the connection, and answers its requests in flight with this error. */
 void connection_hang_up(struct connection *connection, enum status code, const char *reason);
 /* Ends a connection that can be told nothing more. */

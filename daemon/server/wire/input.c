@@ -44,7 +44,7 @@ static bool is_saturated(const struct connection *connection)
 
 bool input_is_wanted(const struct connection *connection)
 {
-    return connection->state == CONNECTION_OPEN && !connection_is_resting(connection) &&
+    return connection->state == CONNECTION_OPEN && !connection_is_throttled(connection) &&
            !is_saturated(connection);
 }
 
@@ -69,7 +69,7 @@ static void stop_reading(struct connection *connection)
     input_free(connection);
     output_send(connection); /* So that the reason is there when the client's write fails. */
     shutdown(connection->fd, SHUT_RD);
-    connection_touch(connection);
+    connection_mark_dirty(connection);
 }
 
 static void cut_off(struct connection *connection, const struct error *error)
@@ -99,16 +99,16 @@ static void refuse_frame(struct connection *connection, enum frame_result result
 }
 
 /* Moves the unread bytes, which fit the chunk, back into it, and hands over the large buffer. */
-static struct buffer leave_large(struct connection *connection)
+static struct message_buffer leave_large(struct connection *connection)
 {
     struct input *input = &connection->input;
-    struct buffer large = input->large;
+    struct message_buffer large = input->large;
     if (!large.bytes)
         return large;
     input->end -= input->start;
     memcpy(input->chunk, large.bytes + input->start, input->end);
     input->start = 0;
-    input->large = (struct buffer){0};
+    input->large = (struct message_buffer){0};
     budget_refund(&connection->account, BUDGET_REQUESTS, large.capacity);
     return large;
 }
@@ -119,8 +119,8 @@ static void drop_scanned(struct connection *connection)
     size_t count = MIN(input->frame.size - input->frame.dropped, input->end - input->start);
     input->frame.dropped += count;
     input->start += count;
-    struct buffer large = leave_large(connection);
-    buffer_free(&large);
+    struct message_buffer large = leave_large(connection);
+    message_buffer_free(&large);
 }
 
 /* A short request, such as `stats`, may have a long reply, and others wait while it is written. */
@@ -130,7 +130,7 @@ static void count_answer(struct connection *connection, size_t bytes)
     if (connection->input.answered < CHUNK_BYTES)
         return;
     connection->input.answered = 0;
-    connection_rest(connection);
+    connection_throttle(connection);
 }
 
 static void deliver(struct connection *connection)
@@ -194,12 +194,12 @@ static bool resize_large(struct connection *connection, size_t capacity, struct 
     budget_refund(account, BUDGET_REQUESTS, input->large.capacity);
     bool fits = budget_check(account, BUDGET_REQUESTS, MAX(capacity, input->frame.size), error);
     if (fits && is_new) {
-        input->large = buffer_pool_take(&connection->server->buffers,
-                                        LARGEST_SPARE * MAX(input->frame.size, capacity));
+        input->large = message_pool_take(&connection->server->buffers,
+                                         LARGEST_SPARE * MAX(input->frame.size, capacity));
         if (!budget_check(account, BUDGET_REQUESTS, input->large.capacity, error))
-            buffer_free(&input->large);
+            message_buffer_free(&input->large);
     }
-    fits = fits && (buffer_grow(&input->large, capacity) || error_no_memory(error));
+    fits = fits && (message_buffer_grow(&input->large, capacity) || error_no_memory(error));
     if (is_new && input->large.bytes) {
         memcpy(input->large.bytes, input->chunk, input->end);
         input->large_since_ns = clock_ns();
@@ -294,7 +294,7 @@ void input_receive(struct connection *connection)
     for (int i = 0; i < READS_AT_ONCE && input_is_wanted(connection); i++)
         if (!read_some(connection) || input_deliver(connection))
             break;
-    connection_touch(connection);
+    connection_mark_dirty(connection);
 }
 
 void input_check_timeout(struct connection *connection)
@@ -326,7 +326,7 @@ void input_free(struct connection *connection)
     struct input *input = &connection->input;
     close_descriptors(input);
     budget_refund(&connection->account, BUDGET_REQUESTS, input->large.capacity);
-    buffer_free(&input->large);
+    message_buffer_free(&input->large);
     free(input->chunk);
     *input = (struct input){0};
 }

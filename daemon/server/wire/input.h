@@ -16,7 +16,7 @@ struct connection;
  */
 struct input {
     char *chunk;
-    struct buffer large;
+    struct message_buffer large;
     size_t start, end;
     struct frame frame;
     uint64_t large_since_ns;

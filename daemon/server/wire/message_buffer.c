@@ -7,7 +7,7 @@
 
 #define WORTH_HUGE_PAGES (16 * MIB) /* Faulting in small ones takes longer than the reading. */
 
-bool buffer_grow(struct buffer *buffer, size_t capacity)
+bool message_buffer_grow(struct message_buffer *buffer, size_t capacity)
 {
     if (capacity <= buffer->capacity)
         return true;
@@ -18,63 +18,63 @@ bool buffer_grow(struct buffer *buffer, size_t capacity)
         return false;
     if (capacity >= WORTH_HUGE_PAGES)
         madvise(bytes, capacity, MADV_HUGEPAGE);
-    *buffer = (struct buffer){bytes, capacity};
+    *buffer = (struct message_buffer){bytes, capacity};
     return true;
 }
 
-void buffer_free(struct buffer *buffer)
+void message_buffer_free(struct message_buffer *buffer)
 {
     if (buffer->bytes)
         munmap(buffer->bytes, buffer->capacity);
-    *buffer = (struct buffer){0};
+    *buffer = (struct message_buffer){0};
 }
 
-struct buffer buffer_pool_take(struct buffer_pool *pool, size_t largest)
+struct message_buffer message_pool_take(struct message_pool *pool, size_t largest)
 {
-    struct buffer *best = NULL;
-    for (struct buffer *spare = pool->spares; spare < pool->spares + pool->count; spare++)
+    struct message_buffer *best = NULL;
+    for (struct message_buffer *spare = pool->spares; spare < pool->spares + pool->count; spare++)
         if (spare->capacity <= largest && (!best || spare->capacity >= best->capacity))
             best = spare;
     if (!best)
-        return (struct buffer){0};
-    struct buffer taken = *best;
+        return (struct message_buffer){0};
+    struct message_buffer taken = *best;
     *best = pool->spares[--pool->count];
     pool->bytes -= taken.capacity;
     return taken;
 }
 
-void buffer_pool_give(struct buffer_pool *pool, struct buffer *buffer)
+void message_pool_give(struct message_pool *pool, struct message_buffer *buffer)
 {
     if (!buffer->bytes || buffer->capacity > pool->limit) {
-        buffer_free(buffer);
+        message_buffer_free(buffer);
         return;
     }
     while (pool->count == COUNT_OF(pool->spares) || pool->bytes + buffer->capacity > pool->limit) {
-        struct buffer evicted = buffer_pool_take(pool, pool->limit);
-        buffer_free(&evicted);
+        struct message_buffer evicted = message_pool_take(pool, pool->limit);
+        message_buffer_free(&evicted);
     }
-    pool->spares[pool->count++] = (struct buffer){buffer->bytes, buffer->capacity};
+    pool->spares[pool->count++] = (struct message_buffer){buffer->bytes, buffer->capacity};
     pool->bytes += buffer->capacity;
-    *buffer = (struct buffer){0};
+    *buffer = (struct message_buffer){0};
 }
 
-void buffer_pool_age(struct buffer_pool *pool)
+void message_pool_age(struct message_pool *pool)
 {
     size_t kept = 0;
-    for (struct buffer *spare = pool->spares; spare < pool->spares + pool->count; spare++) {
+    for (struct message_buffer *spare = pool->spares; spare < pool->spares + pool->count; spare++) {
         if (spare->stale) {
             pool->bytes -= spare->capacity;
-            buffer_free(spare);
+            message_buffer_free(spare);
         } else {
-            pool->spares[kept++] = (struct buffer){spare->bytes, spare->capacity, true};
+            pool->spares[kept++] = (struct message_buffer){spare->bytes, spare->capacity, true};
         }
     }
     pool->count = kept;
 }
 
-void buffer_pool_free(struct buffer_pool *pool)
+void message_pool_free(struct message_pool *pool)
 {
     while (pool->count > 0)
-        buffer_free(&pool->spares[--pool->count]);
+        message_buffer_free(&pool->spares[--pool->count]);
     pool->bytes = 0;
 }

@@ -9,26 +9,26 @@
 #include <stddef.h>
 
 /* All zeros is no buffer. */
-struct buffer {
+struct message_buffer {
     char *bytes;
     size_t capacity;
-    bool stale; /* A spare that was there at the last buffer_pool_age(). */
+    bool stale; /* A spare that was there at the last message_pool_age(). */
 };
 
-struct buffer_pool {
-    struct buffer spares[16];
+struct message_pool {
+    struct message_buffer spares[16];
     size_t count, bytes, limit;
 };
 
-bool buffer_grow(struct buffer *buffer, size_t capacity);
-void buffer_free(struct buffer *buffer);
+bool message_buffer_grow(struct message_buffer *buffer, size_t capacity);
+void message_buffer_free(struct message_buffer *buffer);
 
 /* The largest spare of at most `largest` bytes, or no buffer. */
-struct buffer buffer_pool_take(struct buffer_pool *pool, size_t largest);
+struct message_buffer message_pool_take(struct message_pool *pool, size_t largest);
 /* Keeps or frees the buffer, and empties `buffer`. */
-void buffer_pool_give(struct buffer_pool *pool, struct buffer *buffer);
+void message_pool_give(struct message_pool *pool, struct message_buffer *buffer);
 /* Frees the spares that have lain unused since the last call. */
-void buffer_pool_age(struct buffer_pool *pool);
-void buffer_pool_free(struct buffer_pool *pool);
+void message_pool_age(struct message_pool *pool);
+void message_pool_free(struct message_pool *pool);
 
 #endif

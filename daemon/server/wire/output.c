@@ -12,11 +12,11 @@ enum {
 
 struct reply {
     struct packer packer;
-    struct request *lender;
+    struct request *owner;
     struct reply *prev, *next;
 };
 
-/* Borrowed memory is charged to its lender. */
+/* Borrowed memory is charged to its owner. */
 static size_t cost(const struct reply *reply)
 {
     return sizeof *reply + reply->packer.capacity;
@@ -31,7 +31,7 @@ static void set_bytes(struct connection *connection, size_t bytes)
     atomic_store_explicit(&connection->output.stalled, bytes > most, memory_order_relaxed);
 }
 
-void output_add(struct connection *connection, struct packer *packer, struct request *lender)
+void output_add(struct connection *connection, struct packer *packer, struct request *owner)
 {
     bool deliverable = !packer->failed && connection->state < CONNECTION_ENDING;
     struct reply *reply = deliverable ? malloc(sizeof *reply) : NULL;
@@ -40,12 +40,12 @@ void output_add(struct connection *connection, struct packer *packer, struct req
         connection_break(connection); /* Or the client would wait for ever. */
         return;
     }
-    *reply = (struct reply){*packer, packer->borrowed ? request_retain(lender) : NULL};
+    *reply = (struct reply){*packer, packer->borrowed ? request_retain(owner) : NULL};
     DL_APPEND(connection->output.replies, reply);
     set_bytes(connection, connection->output.bytes + packer_size(packer));
     budget_charge(&connection->account, BUDGET_REQUESTS, cost(reply));
     *packer = (struct packer){0};
-    connection_touch(connection);
+    connection_mark_dirty(connection);
 }
 
 static void drop_first(struct connection *connection)
@@ -55,7 +55,7 @@ static void drop_first(struct connection *connection)
     set_bytes(connection, connection->output.bytes - packer_size(&reply->packer));
     budget_refund(&connection->account, BUDGET_REQUESTS, cost(reply));
     packer_free(&reply->packer);
-    request_release(reply->lender);
+    request_release(reply->owner);
     free(reply);
 }
 

@@ -17,8 +17,8 @@ struct output {
     atomic_bool stalled; /* So much is unread that no more should be computed for now. */
 };
 
-/* Takes the packer's contents. `lender`, whose memory they borrow, is held until they are sent. */
-void output_add(struct connection *connection, struct packer *packer, struct request *lender);
+/* Takes the packer's contents. `owner`, whose memory they borrow, is held until they are sent. */
+void output_add(struct connection *connection, struct packer *packer, struct request *owner);
 void output_send(struct connection *connection);
 void output_free(struct connection *connection);
 

@@ -17,7 +17,7 @@ struct request *request_create(struct connection *connection, uint32_t id, struc
     size_t copied = message->buffer.bytes ? 0 : message->size;
     struct request *request = malloc(sizeof *request + copied);
     if (!request) {
-        buffer_free(&message->buffer);
+        message_buffer_free(&message->buffer);
         return NULL;
     }
     *request = (struct request){
@@ -52,10 +52,10 @@ void request_release(struct request *request)
     if (request->descriptor >= 0)
         close(request->descriptor);
     arena_free(&request->arena);
-    buffer_pool_give(&connection->server->buffers, &request->buffer);
+    message_pool_give(&connection->server->buffers, &request->buffer);
     budget_refund(&connection->account, BUDGET_REQUESTS, request->charged);
     free(request);
-    connection_touch(connection);
+    connection_mark_dirty(connection);
     connection_release(connection);
 }
 
@@ -78,10 +78,10 @@ void *request_alloc(struct request *request, size_t count, size_t size, struct e
     return memory;
 }
 
-void request_count_in(struct request *request, struct usage *usage)
+void request_count_in(struct request *request, struct request_stats *stats)
 {
-    request->usages[request->usage_count++] = usage;
-    usage->in_flight++;
+    request->counted_in[request->counted_in_count++] = stats;
+    stats->in_flight++;
 }
 
 static void on_deadline(uv_timer_t *timer)
@@ -135,9 +135,9 @@ static void answer(struct request *request, enum status code, struct packer *rep
     }
     request->answered = true;
     output_add(request->connection, reply, request);
-    for (size_t i = 0; i < request->usage_count; i++) {
-        request->usages[i]->in_flight--;
-        request->usages[i]->answers[code]++;
+    for (size_t i = 0; i < request->counted_in_count; i++) {
+        request->counted_in[i]->in_flight--;
+        request->counted_in[i]->answers[code]++;
     }
     if (request->deadline)
         uv_close((uv_handle_t *)request->deadline, free_timer);

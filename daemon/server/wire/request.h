@@ -10,7 +10,7 @@ struct incoming {
     const char *bytes;
     size_t size;
     uint64_t elements;
-    struct buffer buffer;
+    struct message_buffer buffer;
 };
 
 /* What a method that answers later tells its request. Either function may be NULL. */
@@ -28,14 +28,14 @@ struct request {
     uint64_t received_ns;
     uv_timer_t *deadline;
     struct work *work;
-    int descriptor;          /* The one that came with it, or -1. */
-    struct usage *usages[3]; /* Those that count it. */
-    size_t usage_count;
+    int descriptor;                      /* The one that came with it, or -1. */
+    struct request_stats *counted_in[3]; /* Those that count it. */
+    size_t counted_in_count;
 
     uint64_t charged; /* To the connection's budget for requests. */
     struct arena arena;
     const char *message;
-    struct buffer buffer;
+    struct message_buffer buffer;
     char copy[]; /* Of a message that has no buffer. */
 };
 
@@ -49,8 +49,8 @@ void request_release(struct request *request);
 bool request_reserve(struct request *request, uint64_t bytes, struct error *error);
 /* Zeroed memory that lasts as long as the request, and is charged for. */
 void *request_alloc(struct request *request, size_t count, size_t size, struct error *error);
-/* Has the request's answer, and its time in flight, show in `usage`. */
-void request_count_in(struct request *request, struct usage *usage);
+/* Has the request's answer, and its time in flight, show in `stats`. */
+void request_count_in(struct request *request, struct request_stats *stats);
 
 /* Keeps the request in flight after its method returns. `timeout_ms` may be 0 for none. */
 bool request_defer(struct request *request, double timeout_ms, struct error *error);
