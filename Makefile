@@ -7,8 +7,9 @@ MSGPACK := $(shell pkg-config --exists msgpack-c 2>/dev/null && echo msgpack-c |
 DAEMON_PACKAGES := libuv $(MSGPACK) epoxy libprotobuf-c libxxhash libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	-Wno-missing-field-initializers
-TK_CPPFLAGS = -D_GNU_SOURCE -DTKD_VERSION='"$(VERSION)"' -I. -Idaemon -Iclient/lib -Itests \
-	-I$(BUILD)/gen $(shell pkg-config --cflags $(DAEMON_PACKAGES) 2>/dev/null) $(CPPFLAGS)
+COMMON_CPPFLAGS := -D_GNU_SOURCE -DTKD_VERSION='"$(VERSION)"' -I.
+TK_CPPFLAGS = $(COMMON_CPPFLAGS) -Idaemon -Iclient/lib -Itests -I$(BUILD)/gen \
+	$(shell pkg-config --cflags $(DAEMON_PACKAGES) 2>/dev/null) $(CPPFLAGS)
 TK_CFLAGS = -std=c11 -fPIC -pthread $(WARNINGS) $(CFLAGS)
 DAEMON_LIBS = $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm
 

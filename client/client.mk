@@ -1,5 +1,7 @@
 # libtkclient, tkctl, the examples and the demo.
 SONAME := libtkclient.so.1
+CLIENT_CPPFLAGS = $(COMMON_CPPFLAGS) -Iclient/lib \
+	$(shell pkg-config --cflags $(MSGPACK) 2>/dev/null) $(CPPFLAGS)
 CLIENT_LIBS = $(shell pkg-config --libs $(MSGPACK))
 LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c client/lib/*/*.c))
 CLIENT_OBJECTS := $(LIBRARY_OBJECTS) $(PROTO_OBJECTS)
@@ -11,6 +13,12 @@ OBJCOPY ?= objcopy
 .PHONY: demo
 
 all: $(BUILD)/libtkclient.so $(BUILD)/libtkclient.a $(BUILD)/tkctl
+
+# The clients and proto/ see nothing of the daemon: not its packages, and no header by any path.
+$(sort $(CLIENT_OBJECTS) $(CLI_OBJECTS)): $(BUILD)/obj/%.o: %.c | missing-packages
+	@mkdir -p $(@D)
+	$(CC) $(CLIENT_CPPFLAGS) $(TK_CFLAGS) -MMD -MP -c $< -o $@
+	@! grep -qE '^([^ ]*\./)?daemon/' $(@:.o=.d) || { echo "$<: includes from daemon/" >&2; false; }
 
 $(BUILD)/$(SONAME): $(CLIENT_OBJECTS) client/lib/tkclient.map
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) \
@@ -44,7 +52,7 @@ demo: ## Install missing packages, build, and show ops, a model and a load test
 	@client/demo/demo.sh $(BUILD)
 
 $(BUILD)/tests/test_tkctl_formats: $(call objects,$(patsubst %,client/cli/%.c,tensor/array \
-	tensor/literal tensor/npy core/text core/cli core/options core/progress output/labels \
+	tensor/literal tensor/npy core/text core/cli output/labels \
 	measure/histogram))
 $(BUILD)/tests/test_tkctl_pictures $(BUILD)/tests/test_examples: private TEST_LIBS += \
 	$(shell pkg-config --libs stb)

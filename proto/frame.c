@@ -13,14 +13,14 @@ enum family {
 };
 
 /* What a first byte says: how wide the number after it is, and how many more bytes are certain. */
-struct format {
+struct wire_format {
     uint8_t family, number_bytes, fixed_bytes;
 };
 
 #define FIRST_FORMAT 0xc0
 #define FORMAT(byte) [(byte)-FIRST_FORMAT]
 
-static const struct format formats[32] = {
+static const struct wire_format formats[32] = {
     FORMAT(0xc0) = {FAMILY_SCALAR},        FORMAT(0xc1) = {FAMILY_INVALID},
     FORMAT(0xc2) = {FAMILY_SCALAR},        FORMAT(0xc3) = {FAMILY_SCALAR},
     FORMAT(0xc4) = {FAMILY_BYTES, 1},      FORMAT(0xc5) = {FAMILY_BYTES, 2},
@@ -60,7 +60,7 @@ static bool read_header(const uint8_t *bytes, size_t available, struct header *h
     } else if (first >= 0xe0) {
         *header = (struct header){FAMILY_SCALAR, 0, 1};
     } else {
-        struct format format = formats[first - FIRST_FORMAT];
+        struct wire_format format = formats[first - FIRST_FORMAT];
         if (available <= format.number_bytes)
             return false;
         *header = (struct header){format.family, 0, 1U + format.number_bytes + format.fixed_bytes};

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/text.h"
 
 enum {
@@ -54,7 +55,7 @@ static int report_failure(const struct cli *cli, const struct command *command)
         return EXIT_FAILURE;
     if (cli->json)
         print_json(json_pack("{s:o}", "error", error_to_json(&cli->error)));
-    cli_print_error(cli);
+    print_error(&cli->error);
     if (!cli->misused)
         return EXIT_FAILURE;
     fprintf(stderr, "See `tkctl %s --help`.\n", command->name);

@@ -9,7 +9,7 @@ const char *priority_name(tk_priority priority)
     return priority == TK_PRIORITY_LOW ? "low" : "normal";
 }
 
-static void pack_item(struct packer *packer, const struct entry *entry, size_t index)
+static void pack_item(struct packer *packer, const struct request_entry *entry, size_t index)
 {
     const struct iovec *bytes = entry->items;
     switch (entry->kind) {
@@ -38,7 +38,8 @@ static void pack_item(struct packer *packer, const struct entry *entry, size_t i
 }
 
 /* `index` counts the entry's arrays, or items, at this depth. */
-static void pack_level(struct packer *packer, const struct entry *entry, int depth, size_t index)
+static void pack_level(struct packer *packer, const struct request_entry *entry, int depth,
+                       size_t index)
 {
     if (depth == entry->rank) {
         pack_item(packer, entry, index);
@@ -51,11 +52,11 @@ static void pack_level(struct packer *packer, const struct entry *entry, int dep
 }
 
 /* `tensors`, if not NULL, stand in for the entries' own. */
-static void pack_entries(struct packer *packer, const struct entries *list, bool named,
+static void pack_entries(struct packer *packer, const struct request_entries *list, bool named,
                          const struct wire_tensor *tensors)
 {
     size_t i = 0;
-    for (const struct entry *entry = list->first; entry; entry = entry->next, i++) {
+    for (const struct request_entry *entry = list->first; entry; entry = entry->next, i++) {
         if (named)
             pack_string(packer, entry->name);
         if (tensors && entry->kind == ITEM_TENSOR)
@@ -65,7 +66,7 @@ static void pack_entries(struct packer *packer, const struct entries *list, bool
     }
 }
 
-static void pack_list(struct packer *packer, const char *key, const struct entries *list,
+static void pack_list(struct packer *packer, const char *key, const struct request_entries *list,
                       bool named, const struct wire_tensor *tensors)
 {
     pack_string(packer, key);

@@ -31,7 +31,7 @@ static const char *copy_string(tk_request *request, const char *text)
     return copy(request, text, text ? strlen(text) + 1 : 1, 1);
 }
 
-static const void *copy_items(tk_request *request, const struct entry *entry)
+static const void *copy_items(tk_request *request, const struct request_entry *entry)
 {
     size_t count = entry->rank > 0 ? entry->lengths[0] : 1;
     if (entry->rank > 1 && !size_multiply(count, entry->lengths[1], &count))
@@ -44,12 +44,12 @@ static const void *copy_items(tk_request *request, const struct entry *entry)
 }
 
 /* Appends a deep copy of the entry. */
-static void add(tk_request *request, struct entries *list, struct entry entry)
+static void add(tk_request *request, struct request_entries *list, struct request_entry entry)
 {
     entry.name = copy_string(request, entry.name);
     if (entry.kind != ITEM_NIL)
         entry.items = copy_items(request, &entry);
-    struct entry *added = copy(request, &entry, 1, sizeof entry);
+    struct request_entry *added = copy(request, &entry, 1, sizeof entry);
     if (!added)
         return;
     *(list->last ? &list->last->next : &list->first) = added;
@@ -57,9 +57,9 @@ static void add(tk_request *request, struct entries *list, struct entry entry)
     list->count++;
 }
 
-static struct entry scalar(const char *name, enum item_kind kind, const void *item)
+static struct request_entry scalar(const char *name, enum item_kind kind, const void *item)
 {
-    return (struct entry){.name = name, .kind = kind, .items = item};
+    return (struct request_entry){.name = name, .kind = kind, .items = item};
 }
 
 static void add_argument(tk_request *request, const char *name, enum item_kind kind,
@@ -102,8 +102,8 @@ tk_request *tk_infer(const char *model)
     return new_run("infer", "model", model);
 }
 
-static void add_bytes(tk_request *request, struct entries *list, const char *name, const void *data,
-                      size_t bytes)
+static void add_bytes(tk_request *request, struct request_entries *list, const char *name,
+                      const void *data, size_t bytes)
 {
     if (!data && bytes > 0)
         REFUSE(request, "a file of %zu bytes has NULL for its data", bytes);
@@ -222,15 +222,16 @@ void tk_keep(tk_request *request, const char *output)
         request->keep_all = true;
 }
 
-static void add_attribute(tk_request *request, struct entry entry)
+static void add_attribute(tk_request *request, struct request_entry entry)
 {
     if (request)
         add(request, &request->attributes, entry);
 }
 
-static struct entry list(const char *name, enum item_kind kind, const void *items, size_t count)
+static struct request_entry list(const char *name, enum item_kind kind, const void *items,
+                                 size_t count)
 {
-    return (struct entry){
+    return (struct request_entry){
         .name = name, .kind = kind, .rank = 1, .lengths = {count}, .items = items};
 }
 
@@ -272,7 +273,7 @@ void tk_attr_strings(tk_request *request, const char *name, const char *const *v
 void tk_attr_int_rows(tk_request *request, const char *name, const int64_t *values, size_t rows,
                       size_t columns)
 {
-    struct entry entry = list(name, ITEM_INT, values, rows);
+    struct request_entry entry = list(name, ITEM_INT, values, rows);
     entry.lengths[entry.rank++] = columns;
     add_attribute(request, entry);
 }

@@ -21,8 +21,8 @@ enum item_kind {
 };
 
 /* An argument, attribute, file, input or output name: one item, or one or two levels of arrays. */
-struct entry {
-    struct entry *next;
+struct request_entry {
+    struct request_entry *next;
     const char *name;
     enum item_kind kind;
     int rank;
@@ -30,8 +30,8 @@ struct entry {
     const void *items;
 };
 
-struct entries {
-    struct entry *first, *last;
+struct request_entries {
+    struct request_entry *first, *last;
     size_t count;
 };
 
@@ -41,7 +41,7 @@ struct tk_request {
     enum request_kind kind;
     const char *method;
     const char *target; /* The op or model that it runs, or "". */
-    struct entries arguments, inputs, attributes, files, wanted, kept;
+    struct request_entries arguments, inputs, attributes, files, wanted, kept;
     bool keep_all;
     tk_priority priority;
     uint32_t timeout_ms;

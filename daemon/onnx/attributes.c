@@ -1,7 +1,8 @@
-/* The values of attributes, and of the Constant nodes that they define. */
+#include "onnx/attributes.h"
+
 #include <string.h>
 
-#include "onnx/loader.h"
+#include "onnx/weights.h"
 
 enum {
     ELEMENT_FLOAT32 = 1,

@@ -24,14 +24,14 @@ enum {
     MAX_VARINT_BYTES = 10,
 };
 
-struct span {
+struct file_span {
     size_t start, end;
 };
 
 struct field {
     uint64_t number;
     ProtobufCWireType wire_type;
-    struct span tag, value; /* `value` leaves out any length. */
+    struct file_span tag, value; /* `value` leaves out any length. */
 };
 
 struct outline {
@@ -50,7 +50,7 @@ static bool damaged(const struct outline *outline, size_t offset)
                      offset);
 }
 
-static bool read_varint(const struct outline *outline, struct span *rest, uint64_t *value)
+static bool read_varint(const struct outline *outline, struct file_span *rest, uint64_t *value)
 {
     *value = 0;
     for (int i = 0; i < MAX_VARINT_BYTES && rest->start < rest->end; i++) {
@@ -63,7 +63,7 @@ static bool read_varint(const struct outline *outline, struct span *rest, uint64
 }
 
 /* Takes one field off the front of `rest`. */
-static bool read_field(const struct outline *outline, struct span *rest, struct field *field)
+static bool read_field(const struct outline *outline, struct file_span *rest, struct field *field)
 {
     uint64_t tag, size = 0;
     size_t start = rest->start;
@@ -129,16 +129,17 @@ static bool append(struct outline *outline, const void *bytes, size_t size)
     return true;
 }
 
-static bool append_span(struct outline *outline, struct span span)
+static bool append_span(struct outline *outline, struct file_span span)
 {
     return append(outline, outline->file + span.start, span.end - span.start);
 }
 
 static bool outline_message(struct outline *outline, const ProtobufCMessageDescriptor *message,
-                            struct span rest, int depth);
+                            struct file_span rest, int depth);
 
 static bool outline_contents(struct outline *outline, const ProtobufCMessageDescriptor *message,
-                             const ProtobufCFieldDescriptor *known, struct span value, int depth)
+                             const ProtobufCFieldDescriptor *known, struct file_span value,
+                             int depth)
 {
     if (known->type == PROTOBUF_C_TYPE_MESSAGE)
         return outline_message(outline, known->descriptor, value, depth + 1);
@@ -171,7 +172,7 @@ static bool outline_field(struct outline *outline, const ProtobufCMessageDescrip
 }
 
 static bool outline_message(struct outline *outline, const ProtobufCMessageDescriptor *message,
-                            struct span rest, int depth)
+                            struct file_span rest, int depth)
 {
     if (depth > MAX_MESSAGE_DEPTH)
         return error_set(outline->error, STATUS_TOO_LARGE,
@@ -270,7 +271,7 @@ bool decode_model(struct decoded *decoded, const void *file, size_t size,
     if (size == 0)
         return error_set(error, STATUS_INVALID_ARGUMENT, "the file is empty");
     struct outline outline = {file, size, .reservation = reservation, .error = error};
-    bool ok = outline_message(&outline, &onnx__model__descriptor, (struct span){0, size}, 1) &&
+    bool ok = outline_message(&outline, &onnx__model__descriptor, (struct file_span){0, size}, 1) &&
               unpack(decoded, &outline);
     free(outline.bytes);
     if (!ok)
@@ -280,7 +281,7 @@ bool decode_model(struct decoded *decoded, const void *file, size_t size,
 
 struct raw_data decoded_raw_data(const struct decoded *decoded, const Onnx__Tensor *tensor)
 {
-    struct span span;
+    struct file_span span;
     memcpy(&span, tensor->raw.data, sizeof span);
     return (struct raw_data){decoded->file + span.start, span.end - span.start};
 }

@@ -1,9 +1,11 @@
-/* Copies what is needed of an ordered draft into the graph. */
+#include "onnx/emit.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "onnx/loader.h"
+#include "onnx/attributes.h"
 #include "onnx/onnx.h"
+#include "onnx/weights.h"
 
 static bool emit_block(struct loader *loader, const struct draft_block *draft, struct block *block);
 static bool declare(struct loader *loader, const Onnx__ValueInfo *info, bool is_input,
@@ -200,7 +202,7 @@ static bool emit_properties(struct loader *loader, const Onnx__Model *model)
     return true;
 }
 
-bool emit_graph(struct loader *loader, const struct draft *draft)
+bool emit_graph(struct loader *loader, const struct draft_model *draft)
 {
     struct graph *graph = loader->graph;
     graph->is_model = true;

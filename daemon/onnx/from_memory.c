@@ -2,8 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "onnx/loader.h"
 #include "onnx/onnx.h"
+#include "onnx/passes.h"
+#include "onnx/weights.h"
 #include "proto/util/size.h"
 
 /* Weights may come to twice the size of the files, and this much more. */

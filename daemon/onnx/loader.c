@@ -1,4 +1,3 @@
-/* Takes a model through the steps that loader.h lists. */
 #include "onnx/loader.h"
 
 static void *checked(struct loader *loader, void *memory)
@@ -37,25 +36,4 @@ bool blame_node(struct loader *loader, const char *name, const char *op)
     if (*name)
         return error_wrap(loader->error, "node \"%.160s\" (%s)", name, op);
     return error_wrap(loader->error, "%.160s node", op);
-}
-
-struct graph *load_model(const void *bytes, size_t size, struct source *source, struct error *error)
-{
-    struct loader loader = {
-        .source = source, .scratch.reservation = source->reservation, .error = error};
-    struct draft draft;
-    loader.graph = checked(&loader, graph_create());
-    if (!loader.graph)
-        return NULL;
-    loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = source->reservation;
-    bool ok = decode_model(&loader.decoded, bytes, size, source->reservation, error) &&
-              resolve_model(&loader, &draft) && order_block(&loader, draft.main) &&
-              emit_graph(&loader, &draft);
-    loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = NULL;
-    arena_free(&loader.decoded.arena);
-    arena_free(&loader.scratch);
-    if (ok)
-        return loader.graph;
-    graph_release(loader.graph);
-    return NULL;
 }

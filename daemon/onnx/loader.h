@@ -1,13 +1,4 @@
-/*
- * What the parts of the loader share. A model passes through them in this order:
- *
- *   decode.c   bytes to protobuf messages
- *   resolve.c  messages to a draft, with names resolved and functions inlined
- *   order.c    which nodes of the draft are needed, and in what order
- *   emit.c     the draft to a graph, with weights.c and attributes.c
- *
- * Weights and attributes are read last, so those that nothing needs cost and refuse nothing.
- */
+/* What the passes of the loader share: their memory, their errors, and the draft of the graph. */
 #ifndef TKD_ONNX_LOADER_H
 #define TKD_ONNX_LOADER_H
 
@@ -88,26 +79,10 @@ struct draft_block {
 };
 
 /* The main block's inputs and outputs come with what the file declares of them. */
-struct draft {
+struct draft_model {
     struct draft_block *main;
     const Onnx__ValueInfo **inputs, **outputs;
 };
-
-struct graph *load_model(const void *bytes, size_t size, struct source *source,
-                         struct error *error);
-bool resolve_model(struct loader *loader, struct draft *draft);
-bool order_block(struct loader *loader, struct draft_block *block);
-bool emit_graph(struct loader *loader, const struct draft *draft);
-
-bool read_dense(struct loader *loader, const Onnx__Tensor *proto, struct constant *constant);
-bool read_sparse(struct loader *loader, const Onnx__SparseTensor *proto, struct constant *constant);
-/* For any attribute but a graph. Leaves the name alone. */
-bool read_attribute(struct loader *loader, const Onnx__Attribute *proto, struct attribute *result);
-/* The value of a Constant node. */
-bool read_constant(struct loader *loader, const Onnx__Attribute *proto, struct constant *constant);
-
-/* For a source's `read`: checks that a file of `file_size` bytes holds the range. */
-bool check_range(size_t offset, size_t size, size_t file_size, struct error *error);
 
 /* These set the loader's error when they return NULL or false. */
 void *draft_alloc(struct loader *loader, size_t count, size_t size);

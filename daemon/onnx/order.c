@@ -1,8 +1,5 @@
-/*
- * Keeps the nodes that a block's outputs need, and puts each after those it reads from. A sorted
- * file keeps its order. Chains of nodes can be long, so only nested blocks are walked by recursion.
- */
-#include "onnx/loader.h"
+#include "onnx/order.h"
+
 #include "proto/util/table.h"
 
 struct draft_read {

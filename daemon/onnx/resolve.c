@@ -1,4 +1,5 @@
-/* Drafts the model's blocks: ties each name to the value it means, and inlines functions. */
+#include "onnx/resolve.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -23,14 +24,14 @@ struct resolver {
     int call_depth;
 };
 
-struct call {
+struct function_call {
     const Onnx__Function *function;
     const struct draft_node *node;
 };
 
 static bool resolve_graph(struct resolver *resolver, const Onnx__Graph *graph,
                           const struct scope *outer, struct draft_block *block,
-                          struct draft *draft);
+                          struct draft_model *draft);
 
 static bool check_limit(struct resolver *resolver, size_t count, size_t limit, const char *what)
 {
@@ -128,7 +129,7 @@ static const struct draft_attribute *find_attribute(const struct draft_node *nod
 static bool follow_reference(struct resolver *resolver, struct draft_attribute *attribute)
 {
     const char *name = attribute->value->reference;
-    const struct call *call = attribute->scope->call;
+    const struct function_call *call = attribute->scope->call;
     if (!call)
         return invalid_model(resolver->loader,
                              "attribute \"%s\" refers to \"%s\" outside a function",
@@ -246,7 +247,7 @@ static bool resolve_nodes(struct resolver *resolver, struct scope *scope, Onnx__
 /* Passes a function's result on to the output of its call, through an Identity node. */
 static bool return_result(struct resolver *resolver, const struct scope *body, size_t position)
 {
-    const struct call *call = body->call;
+    const struct function_call *call = body->call;
     struct draft_node *node = new_node(resolver, body, "", "", "Identity");
     if (!node)
         return false;
@@ -256,7 +257,8 @@ static bool return_result(struct resolver *resolver, const struct scope *body, s
            add_node(resolver, body, node);
 }
 
-static bool inline_call(struct resolver *resolver, const struct scope *scope, struct call call)
+static bool inline_call(struct resolver *resolver, const struct scope *scope,
+                        struct function_call call)
 {
     const Onnx__Function *function = call.function;
     struct draft_values inputs = call.node->inputs, outputs = call.node->outputs;
@@ -295,7 +297,7 @@ static bool resolve_node(struct resolver *resolver, const struct scope *scope,
         return define_constant(loader, node);
     const Onnx__Function *function = find_function(resolver->model, proto);
     if (function)
-        return inline_call(resolver, scope, (struct call){function, node});
+        return inline_call(resolver, scope, (struct function_call){function, node});
     return add_node(resolver, scope, node);
 }
 
@@ -345,7 +347,7 @@ static bool define_initializers(struct loader *loader, struct scope *scope,
 
 /* Older files list their initializers among the inputs. */
 static bool define_inputs(struct loader *loader, struct scope *scope, const Onnx__Graph *graph,
-                          struct draft *draft)
+                          struct draft_model *draft)
 {
     const struct scope initializers = *scope;
     struct draft_values *inputs = &scope->block->inputs;
@@ -366,7 +368,7 @@ static bool define_inputs(struct loader *loader, struct scope *scope, const Onnx
 }
 
 static bool resolve_outputs(struct loader *loader, const struct scope *scope,
-                            const Onnx__Graph *graph, struct draft *draft)
+                            const Onnx__Graph *graph, struct draft_model *draft)
 {
     struct draft_values *outputs = &scope->block->outputs;
     if (!reserve_values(loader, outputs, graph->n_outputs))
@@ -391,7 +393,8 @@ static bool resolve_outputs(struct loader *loader, const struct scope *scope,
 
 /* The main graph has `draft`, and a subgraph has `outer`. */
 static bool resolve_graph(struct resolver *resolver, const Onnx__Graph *graph,
-                          const struct scope *outer, struct draft_block *block, struct draft *draft)
+                          const struct scope *outer, struct draft_block *block,
+                          struct draft_model *draft)
 {
     struct loader *loader = resolver->loader;
     struct scope scope = {outer, outer ? outer->call : NULL, block};
@@ -404,13 +407,13 @@ static bool resolve_graph(struct resolver *resolver, const Onnx__Graph *graph,
            resolve_outputs(loader, &scope, graph, draft);
 }
 
-bool resolve_model(struct loader *loader, struct draft *draft)
+bool resolve_model(struct loader *loader, struct draft_model *draft)
 {
     const Onnx__Model *model = loader->decoded.model;
     struct resolver resolver = {loader, model};
     if (model->graph->n_outputs == 0)
         return invalid_model(loader, "the model has no outputs");
-    *draft = (struct draft){
+    *draft = (struct draft_model){
         new_block(&resolver, 1),
         draft_alloc(loader, model->graph->n_inputs, sizeof(Onnx__ValueInfo *)),
         draft_alloc(loader, model->graph->n_outputs, sizeof(Onnx__ValueInfo *)),

@@ -7,7 +7,7 @@ enum {
     MAX_VALUES = 1 << 22
 };
 
-struct binding {
+struct scope_entry {
     const char *name;
     struct draft_value *value;
 };
@@ -24,7 +24,7 @@ bool scope_reserve(struct loader *loader, struct scope *scope, size_t capacity)
 
 void scope_bind(struct scope *scope, const char *name, struct draft_value *value)
 {
-    scope->bindings[scope->count++] = (struct binding){name, value};
+    scope->bindings[scope->count++] = (struct scope_entry){name, value};
 }
 
 struct draft_value *scope_define(struct loader *loader, struct scope *scope, const char *name)
@@ -39,7 +39,7 @@ struct draft_value *scope_define(struct loader *loader, struct scope *scope, con
 
 static int compare_bindings(const void *a, const void *b)
 {
-    return strcmp(((const struct binding *)a)->name, ((const struct binding *)b)->name);
+    return strcmp(((const struct scope_entry *)a)->name, ((const struct scope_entry *)b)->name);
 }
 
 bool scope_sort(struct loader *loader, struct scope *scope)
@@ -51,15 +51,15 @@ bool scope_sort(struct loader *loader, struct scope *scope)
     return true;
 }
 
-static const struct binding *find_binding(const struct scope *scope, const char *name)
+static const struct scope_entry *find_binding(const struct scope *scope, const char *name)
 {
-    return bsearch(&(struct binding){name}, scope->bindings, scope->count, sizeof *scope->bindings,
-                   compare_bindings);
+    return bsearch(&(struct scope_entry){name}, scope->bindings, scope->count,
+                   sizeof *scope->bindings, compare_bindings);
 }
 
 struct draft_value *scope_find(const struct scope *scope, const char *name)
 {
-    const struct binding *binding = find_binding(scope, name);
+    const struct scope_entry *binding = find_binding(scope, name);
     return binding ? binding->value : NULL;
 }
 
@@ -70,7 +70,7 @@ bool scope_resolve(struct loader *loader, const struct scope *scope, const char 
     if (!*name)
         return true;
     for (; scope; scope = scope->outer) {
-        const struct binding *binding = find_binding(scope, name);
+        const struct scope_entry *binding = find_binding(scope, name);
         if (binding) {
             *value = binding->value;
             return true;

@@ -5,10 +5,10 @@
 #include "onnx/loader.h"
 
 struct scope {
-    const struct scope *outer; /* A function's body has none. */
-    const struct call *call;   /* The function call that it lies in, or NULL. */
-    struct draft_block *block; /* Where its nodes go. */
-    struct binding *bindings;  /* Sorted, since a file could be made to flood a hash table. */
+    const struct scope *outer;        /* A function's body has none. */
+    const struct function_call *call; /* The function call that it lies in, or NULL. */
+    struct draft_block *block;        /* Where its nodes go. */
+    struct scope_entry *bindings; /* Sorted, since a file could be made to flood a hash table. */
     size_t count;
 };
 

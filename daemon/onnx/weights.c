@@ -1,11 +1,11 @@
-/* A file's tensors, in each form that ONNX stores them in: raw, listed, external and sparse. */
+#include "onnx/weights.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "onnx/loader.h"
 #include "onnx/onnx.h"
 
 /* By ONNX's numbers. A type is supported if a dtype has its name. */

@@ -131,7 +131,7 @@ static const char *const label_files[][2] = {
 START_TEST(reads_labels)
 {
     static struct cli cli;
-    struct labels labels;
+    struct class_labels labels;
     bool read = labels_parse(&cli, test_format("%s", label_files[_i][0]), &labels);
     const char *text = read ? "" : cli.error.message;
     for (size_t i = 0; read && i < labels.count; i++)
@@ -241,7 +241,7 @@ END_TEST
 
 START_TEST(percentiles_are_within_one_percent)
 {
-    struct histogram *histogram = test_alloc(1, sizeof *histogram);
+    struct duration_histogram *histogram = test_alloc(1, sizeof *histogram);
     ck_assert_uint_eq(histogram_quantile(histogram, 0.5), 0);
     uint64_t unit = UINT64_C(1) << (10 * _i);
     for (uint64_t i = 1; i <= 2000; i++)

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/file.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/measure/expect.h"
@@ -86,7 +87,7 @@ static bool read_options(struct cli *cli, struct bench *bench)
         !option_seconds(cli, "duration", &traffic->seconds) ||
         !option_seconds(cli, "warmup", &bench->warmup_seconds))
         return false;
-    traffic->lane_count = (size_t)connections;
+    traffic->sender_count = (size_t)connections;
     traffic->requests = (uint64_t)requests;
     if (traffic->poisson && bench->rates.count == 0)
         return cli_misuse(cli, "--poisson needs a --rate");
@@ -122,22 +123,22 @@ static tk_request *make_request(struct cli *cli, const struct bench *bench, tk_c
     return workload_request(cli, &workload, client);
 }
 
-/* Each lane makes a first call, so that a bad request fails before any measuring. */
-static bool open_lanes(struct cli *cli, struct bench *bench)
+/* Each sender makes a first call, so that a bad request fails before any measuring. */
+static bool open_senders(struct cli *cli, struct bench *bench)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    bench->traffic.lanes = CLI_NEW(cli, struct lane, bench->traffic.lane_count);
-    for (size_t i = 0; i < bench->traffic.lane_count; i++) {
-        struct lane *lane = &bench->traffic.lanes[i];
-        lane->client = i == 0 ? cli->client : cli_open(cli);
-        lane->request = make_request(cli, bench, lane->client);
-        if (!lane->request)
+    bench->traffic.senders = CLI_NEW(cli, struct sender, bench->traffic.sender_count);
+    for (size_t i = 0; i < bench->traffic.sender_count; i++) {
+        struct sender *sender = &bench->traffic.senders[i];
+        sender->client = i == 0 ? cli->client : cli_open(cli);
+        sender->request = make_request(cli, bench, sender->client);
+        if (!sender->request)
             return false;
         tk_reply_free(bench->first_reply);
-        bench->first_reply = cli_wait(cli, lane->client, lane->request, RUNNING);
+        bench->first_reply = cli_wait(cli, sender->client, sender->request, RUNNING);
         if (!bench->first_reply)
             return false;
     }
@@ -149,10 +150,10 @@ static bool open_lanes(struct cli *cli, struct bench *bench)
 static void bench_free(struct bench *bench)
 {
     tk_reply_free(bench->first_reply);
-    for (size_t i = 0; bench->traffic.lanes && i < bench->traffic.lane_count; i++) {
-        tk_request_free(bench->traffic.lanes[i].request);
+    for (size_t i = 0; bench->traffic.senders && i < bench->traffic.sender_count; i++) {
+        tk_request_free(bench->traffic.senders[i].request);
         if (i > 0)
-            tk_close(bench->traffic.lanes[i].client);
+            tk_close(bench->traffic.senders[i].client);
     }
     workload_free(&bench->workload);
 }
@@ -166,7 +167,7 @@ static size_t concurrency_of(const struct bench *bench, size_t step)
     for (size_t i = 0; i < bench->workload.input_count; i++)
         bytes += array_bytes(&bench->workload.inputs[i]);
     size_t backlog = paced ? MIN(BACKLOG_BYTES / bytes, DEFAULT_BACKLOG) : 1;
-    return MAX(backlog, bench->traffic.lane_count);
+    return MAX(backlog, bench->traffic.sender_count);
 }
 
 static bool run_step(struct cli *cli, const struct bench *bench, size_t step,
@@ -244,7 +245,7 @@ static bool bench(struct cli *cli)
     return read_options(cli, &bench) &&
            (option_flag(cli, "ping") ? options_all_known(cli)
                                      : workload_of_target(cli, &bench.workload)) &&
-           open_lanes(cli, &bench) && run_sweep(cli, &bench);
+           open_senders(cli, &bench) && run_sweep(cli, &bench);
 }
 
 static const struct option bench_options[] = {

@@ -1,5 +1,6 @@
 /* tkctl check. Loading finds missing ops; some missing features show only in a trial run. */
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/picture/preprocess.h"

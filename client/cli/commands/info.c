@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/text.h"
 
 static void add_row(struct table *table, const char *label, const char *text)

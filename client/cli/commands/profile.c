@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/picture/preprocess.h"

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/file.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
@@ -70,7 +71,7 @@ static void report_skipped(const struct cli *cli, const char *input)
     if (cli->json)
         print_json(json_pack("{s:o, s:o}", "input", text_to_json(input), "error",
                              error_to_json(&cli->error)));
-    cli_print_error(cli);
+    print_error(&cli->error);
 }
 
 /* A file that cannot be read costs only its own result. Each run has an arena to itself. */

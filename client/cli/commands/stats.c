@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/text.h"
 #include "client/cli/output/overview.h"
 #include "client/cli/output/prometheus.h"

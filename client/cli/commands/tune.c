@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/core/call.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 
@@ -24,14 +25,14 @@ struct trial {
     int64_t value;
 };
 
-struct contest {
+struct tunable {
     const char *choice;
     const char *kernels; /* How the timed ones begin. A model packs its weights only once. */
     struct trial trials[TRIALS];
 };
 
 /* Loads come first, since every kernel makes them. */
-static const struct contest contests[] = {
+static const struct tunable tunables[] = {
     {"loads",
      "",
      {{"Add", {{2048, 2048}, {2048}}},
@@ -66,7 +67,7 @@ static const struct contest contests[] = {
 };
 
 /* A trial under way. Every variant must give the first one's answer. */
-struct heat {
+struct trial_run {
     tk_request *request;
     tk_reply *first;
 };
@@ -120,21 +121,21 @@ static bool agree(const tk_reply *a, const tk_reply *b)
 }
 
 /* The fastest run after the first, which compiles. */
-static bool run_heat(struct cli *cli, const struct contest *contest, struct heat *heat,
-                     const char *activity, double *fastest)
+static bool time_trial(struct cli *cli, const struct tunable *tunable, struct trial_run *trial,
+                       const char *activity, double *fastest)
 {
     double spent = 0;
     for (int run = 0; run <= MOST_RUNS && spent < ENOUGH_NS; run++) {
-        AUTO_REPLY *reply = cli_wait(cli, cli->client, heat->request, activity);
+        AUTO_REPLY *reply = cli_wait(cli, cli->client, trial->request, activity);
         if (!reply)
             return false;
-        if (heat->first && !agree(reply, heat->first))
+        if (trial->first && !agree(reply, trial->first))
             return error_set(&cli->error, STATUS_INTERNAL, "its answer differs from the others'");
-        double ns = kernel_ns(reply, contest->kernels);
+        double ns = kernel_ns(reply, tunable->kernels);
         *fastest = run <= 1 ? ns : MIN(*fastest, ns);
         spent += run > 0 ? ns : 0;
-        if (!heat->first) {
-            heat->first = reply;
+        if (!trial->first) {
+            trial->first = reply;
             reply = NULL;
         }
     }
@@ -142,34 +143,34 @@ static bool run_heat(struct cli *cli, const struct contest *contest, struct heat
 }
 
 /* Records the geometric mean of its times. */
-static bool time_variant(struct cli *cli, const struct contest *contest, struct heat *heats,
+static bool time_variant(struct cli *cli, const struct tunable *tunable, struct trial_run *runs,
                          const char *variant, json_t *times)
 {
     char activity[96];
-    snprintf(activity, sizeof activity, "Timing %s: %s", contest->choice, variant);
-    AUTO_REPLY *chosen = choose(cli, contest->choice, variant);
+    snprintf(activity, sizeof activity, "Timing %s: %s", tunable->choice, variant);
+    AUTO_REPLY *chosen = choose(cli, tunable->choice, variant);
     double product = 1, fastest = 0;
     for (int i = 0; i < TRIALS; i++) {
-        if (!chosen || !run_heat(cli, contest, &heats[i], activity, &fastest))
-            return error_wrap(&cli->error, "%s: %s", contest->choice, variant);
+        if (!chosen || !time_trial(cli, tunable, &runs[i], activity, &fastest))
+            return error_wrap(&cli->error, "%s: %s", tunable->choice, variant);
         product *= fastest;
     }
     json_object_set_new(times, variant, json_real(round(pow(product, 1.0 / TRIALS))));
     return true;
 }
 
-static bool time_variants(struct cli *cli, const struct contest *contest, const tk_value *offered,
+static bool time_variants(struct cli *cli, const struct tunable *tunable, const tk_value *offered,
                           json_t *times)
 {
-    struct heat heats[TRIALS];
+    struct trial_run runs[TRIALS];
     for (int i = 0; i < TRIALS; i++)
-        heats[i] = (struct heat){trial_request(cli, &contest->trials[i])};
+        runs[i] = (struct trial_run){trial_request(cli, &tunable->trials[i])};
     bool timed = true;
     for (size_t i = 0; timed && tk_string(tk_at(offered, i)); i++)
-        timed = time_variant(cli, contest, heats, tk_string(tk_at(offered, i)), times);
+        timed = time_variant(cli, tunable, runs, tk_string(tk_at(offered, i)), times);
     for (int i = 0; i < TRIALS; i++) {
-        tk_request_free(heats[i].request);
-        tk_reply_free(heats[i].first);
+        tk_request_free(runs[i].request);
+        tk_reply_free(runs[i].first);
     }
     return timed;
 }
@@ -190,20 +191,20 @@ static const char *winner_among(json_t *times, const char *untuned)
 }
 
 /* Leaves the connection with the winner. With nothing timed, that is the untuned variant. */
-static bool hold_contest(struct cli *cli, const struct contest *contest, const tk_value *state,
-                         json_t *results)
+static bool tune_choice(struct cli *cli, const struct tunable *tunable, const tk_value *state,
+                        json_t *results)
 {
-    const char *untuned = string_at(tk_get(state, "untuned"), contest->choice);
-    const tk_value *offered = tk_get(tk_get(state, "offered"), contest->choice);
+    const char *untuned = string_at(tk_get(state, "untuned"), tunable->choice);
+    const tk_value *offered = tk_get(tk_get(state, "offered"), tunable->choice);
     json_t *times = or_exit(json_object());
     json_t *result = or_exit(json_pack("{s:o, s:s}", "ns", times, "untuned", untuned));
-    json_object_set_new(results, contest->choice, result);
+    json_object_set_new(results, tunable->choice, result);
     if (tk_length(offered) > 1 && !option_flag(cli, "reset") &&
-        !time_variants(cli, contest, offered, times))
+        !time_variants(cli, tunable, offered, times))
         return false;
     const char *winner = winner_among(times, untuned);
     json_object_set_new(result, "chosen", json_string(winner));
-    AUTO_REPLY *chosen = choose(cli, contest->choice, winner);
+    AUTO_REPLY *chosen = choose(cli, tunable->choice, winner);
     return chosen != NULL;
 }
 
@@ -229,15 +230,15 @@ static void print_results(json_t *results)
     table_finish(&table);
 }
 
-static bool pick_contests(struct cli *cli, bool *picked)
+static bool pick_choices(struct cli *cli, bool *picked)
 {
-    for (size_t i = 0; i < COUNT_OF(contests); i++)
+    for (size_t i = 0; i < COUNT_OF(tunables); i++)
         picked[i] = cli->operand_count == 0;
     for (size_t given = 0; given < cli->operand_count; given++) {
         size_t i = 0;
-        while (i < COUNT_OF(contests) && strcmp(contests[i].choice, cli->operands[given]) != 0)
+        while (i < COUNT_OF(tunables) && strcmp(tunables[i].choice, cli->operands[given]) != 0)
             i++;
-        if (i == COUNT_OF(contests))
+        if (i == COUNT_OF(tunables))
             return cli_misuse(cli, "there is no choice \"%s\"", cli->operands[given]);
         picked[i] = true;
     }
@@ -254,13 +255,13 @@ static tk_reply *keep_variants(struct cli *cli)
 
 static bool tune(struct cli *cli)
 {
-    bool picked[COUNT_OF(contests)];
-    AUTO_REPLY *state = pick_contests(cli, picked) ? keep_variants(cli) : NULL;
+    bool picked[COUNT_OF(tunables)];
+    AUTO_REPLY *state = pick_choices(cli, picked) ? keep_variants(cli) : NULL;
     json_auto_t *results = or_exit(json_object());
     if (!state)
         return false;
-    for (size_t i = 0; i < COUNT_OF(contests); i++)
-        if (picked[i] && !hold_contest(cli, &contests[i], tk_result(state), results))
+    for (size_t i = 0; i < COUNT_OF(tunables); i++)
+        if (picked[i] && !tune_choice(cli, &tunables[i], tk_result(state), results))
             return false;
     AUTO_REPLY *kept = keep_variants(cli);
     if (kept && cli->json)

@@ -31,6 +31,13 @@ void print_text(FILE *stream, const char *text)
     }
 }
 
+void print_error(const struct error *error)
+{
+    fputs("tkctl: ", stderr);
+    print_text(stderr, error->message);
+    fputc('\n', stderr);
+}
+
 /* Three significant digits in the largest unit that leaves at least 1. */
 static struct quantity scaled(double value, double step, const char *const units[4])
 {

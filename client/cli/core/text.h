@@ -11,6 +11,8 @@ double number_at(const tk_value *map, const char *key);
 
 /* Names come from other users' files and processes, so control characters are shown as '?'. */
 void print_text(FILE *stream, const char *text);
+/* To standard error. */
+void print_error(const struct error *error);
 
 struct quantity {
     char text[32];

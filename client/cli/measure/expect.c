@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "client/cli/output/outputs.h"
-#include "client/cli/workload/workload.h"
+#include "client/cli/workload/source.h"
 
 #define DEFAULT_TOLERANCE 1e-3
 

@@ -17,7 +17,7 @@ static size_t bucket_of(uint64_t value)
     return ((size_t)shift << HISTOGRAM_PRECISION_BITS) + (size_t)(value >> shift);
 }
 
-static uint64_t bucket_middle(const struct histogram *histogram, size_t bucket)
+static uint64_t bucket_middle(const struct duration_histogram *histogram, size_t bucket)
 {
     size_t shift = MAX(bucket >> HISTOGRAM_PRECISION_BITS, 1) - 1;
     uint64_t start = (uint64_t)(bucket - (shift << HISTOGRAM_PRECISION_BITS)) << shift;
@@ -25,7 +25,7 @@ static uint64_t bucket_middle(const struct histogram *histogram, size_t bucket)
     return MIN(MAX(middle, histogram->least), histogram->most);
 }
 
-void histogram_add(struct histogram *histogram, uint64_t value)
+void histogram_add(struct duration_histogram *histogram, uint64_t value)
 {
     histogram->least = histogram->count++ == 0 ? value : MIN(histogram->least, value);
     histogram->most = MAX(histogram->most, value);
@@ -33,12 +33,12 @@ void histogram_add(struct histogram *histogram, uint64_t value)
     histogram->buckets[bucket_of(value)]++;
 }
 
-double histogram_mean(const struct histogram *histogram)
+double histogram_mean(const struct duration_histogram *histogram)
 {
     return histogram->sum / (double)MAX(histogram->count, 1);
 }
 
-uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
+uint64_t histogram_quantile(const struct duration_histogram *histogram, double fraction)
 {
     uint64_t rank = (uint64_t)ceil(fraction * (double)histogram->count);
     if (rank >= histogram->count)
@@ -49,7 +49,7 @@ uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
     return bucket_middle(histogram, bucket);
 }
 
-void histogram_print(const struct histogram *histogram)
+void histogram_print(const struct duration_histogram *histogram)
 {
     if (histogram->least == histogram->most)
         return;

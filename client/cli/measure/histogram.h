@@ -11,17 +11,17 @@ enum {
 };
 
 /* All zeros is an empty one. */
-struct histogram {
+struct duration_histogram {
     uint64_t count, least, most;
     double sum;
     uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 
-void histogram_add(struct histogram *histogram, uint64_t value);
-double histogram_mean(const struct histogram *histogram);
+void histogram_add(struct duration_histogram *histogram, uint64_t value);
+double histogram_mean(const struct duration_histogram *histogram);
 /* The least value that `fraction` of them do not exceed; 0 if there are none. */
-uint64_t histogram_quantile(const struct histogram *histogram, double fraction);
+uint64_t histogram_quantile(const struct duration_histogram *histogram, double fraction);
 /* A bar chart on a logarithmic scale of time. */
-void histogram_print(const struct histogram *histogram);
+void histogram_print(const struct duration_histogram *histogram);
 
 #endif

@@ -52,7 +52,7 @@ void report_print(const struct measurement *steps, size_t count)
     histogram_print(&steps[count - 1].latency);
 }
 
-static void add_times(json_t *fields, const char *prefix, const struct histogram *times)
+static void add_times(json_t *fields, const char *prefix, const struct duration_histogram *times)
 {
     char key[32];
     snprintf(key, sizeof key, "%s_mean_ns", prefix);

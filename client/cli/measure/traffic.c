@@ -10,63 +10,63 @@
 
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
-#include "client/cli/workload/workload.h"
+#include "client/cli/output/outputs.h"
 #include "proto/util/clock.h"
 
 volatile sig_atomic_t traffic_stopped;
 
 /* What is remembered of a request in flight. Spare ones are linked. */
-struct ticket {
-    struct ticket *next;
+struct sent_request {
+    struct sent_request *next;
     uint64_t due;
 };
 
-struct run {
+struct traffic_state {
     const struct traffic *traffic;
     struct measurement *measurement;
-    struct ticket *spare;
-    struct pollfd *descriptors; /* In step with the lanes. */
-    size_t in_flight, next_lane;
+    struct sent_request *spare;
+    struct pollfd *descriptors; /* In step with the senders. */
+    size_t in_flight, next_sender;
     uint64_t sent;
     uint64_t start, end, next_progress;
     double next_due; /* In ns from the start. */
     unsigned short random[3];
 };
 
-static bool is_sending(const struct run *run, uint64_t now)
+static bool is_sending(const struct traffic_state *run, uint64_t now)
 {
     return !traffic_stopped && run->sent < run->traffic->requests &&
            (now < run->end || run->sent == 0);
 }
 
-static uint64_t due_time(const struct run *run)
+static uint64_t due_time(const struct traffic_state *run)
 {
     return run->start + (uint64_t)run->next_due;
 }
 
 /* Lanes take turns, and none gets more than its share of the concurrency. */
-static struct lane *take_lane(struct run *run)
+static struct sender *take_sender(struct traffic_state *run)
 {
     const struct traffic *traffic = run->traffic;
     for (;;) {
-        size_t index = run->next_lane++ % traffic->lane_count;
+        size_t index = run->next_sender++ % traffic->sender_count;
         size_t share =
-            (traffic->concurrency + traffic->lane_count - 1 - index) / traffic->lane_count;
-        if (traffic->lanes[index].in_flight < share)
-            return &traffic->lanes[index];
+            (traffic->concurrency + traffic->sender_count - 1 - index) / traffic->sender_count;
+        if (traffic->senders[index].in_flight < share)
+            return &traffic->senders[index];
     }
 }
 
-static void send_due(struct run *run)
+static void send_due(struct traffic_state *run)
 {
     const struct traffic *traffic = run->traffic;
     for (uint64_t now; run->spare && is_sending(run, now = clock_ns()) && due_time(run) <= now;) {
-        struct ticket *ticket = run->spare;
-        run->spare = ticket->next;
-        ticket->due = traffic->rate > 0 ? due_time(run) : now;
-        struct lane *lane = take_lane(run);
-        or_exit(tk_submit(lane->client, lane->request, ticket));
-        lane->in_flight++;
+        struct sent_request *sent = run->spare;
+        run->spare = sent->next;
+        sent->due = traffic->rate > 0 ? due_time(run) : now;
+        struct sender *sender = take_sender(run);
+        or_exit(tk_submit(sender->client, sender->request, sent));
+        sender->in_flight++;
         run->in_flight++;
         run->sent++;
         if (traffic->rate > 0)
@@ -89,7 +89,7 @@ static bool same_outputs(const tk_reply *reply, const tk_reply *reference)
     return true;
 }
 
-static void record(struct run *run, const tk_reply *reply, uint64_t latency)
+static void record(struct traffic_state *run, const tk_reply *reply, uint64_t latency)
 {
     struct measurement *measurement = run->measurement;
     tk_status status = tk_reply_status(reply);
@@ -109,50 +109,51 @@ static void record(struct run *run, const tk_reply *reply, uint64_t latency)
         measurement->wrong++;
 }
 
-static bool collect_one(struct run *run, struct lane *lane, int timeout_ms)
+static bool collect_one(struct traffic_state *run, struct sender *sender, int timeout_ms)
 {
-    tk_reply *reply = tk_collect(lane->client, timeout_ms);
+    tk_reply *reply = tk_collect(sender->client, timeout_ms);
     if (!reply)
         return false;
-    struct ticket *ticket = tk_reply_context(reply);
-    record(run, reply, clock_ns() - ticket->due);
+    struct sent_request *sent = tk_reply_context(reply);
+    record(run, reply, clock_ns() - sent->due);
     tk_reply_free(reply);
-    ticket->next = run->spare;
-    run->spare = ticket;
-    lane->in_flight--;
+    sent->next = run->spare;
+    run->spare = sent;
+    sender->in_flight--;
     run->in_flight--;
     return true;
 }
 
-static void collect(struct run *run)
+static void collect(struct traffic_state *run)
 {
     const struct traffic *traffic = run->traffic;
     if (!run->descriptors) {
-        collect_one(run, traffic->lanes, PROGRESS_MS);
+        collect_one(run, traffic->senders, PROGRESS_MS);
         return;
     }
     uint64_t now = clock_ns();
     uint64_t wait = PROGRESS_MS * NS_PER_MS;
     if (run->spare && is_sending(run, now))
         wait = MIN(wait, MAX(MIN(due_time(run), run->end), now) - now);
-    if (ppoll(run->descriptors, traffic->lane_count, &(struct timespec){0, (long)wait}, NULL) <= 0)
+    if (ppoll(run->descriptors, traffic->sender_count, &(struct timespec){0, (long)wait}, NULL) <=
+        0)
         return;
-    for (size_t i = 0; i < traffic->lane_count; i++) {
-        while (run->descriptors[i].revents && collect_one(run, &traffic->lanes[i], 0))
+    for (size_t i = 0; i < traffic->sender_count; i++) {
+        while (run->descriptors[i].revents && collect_one(run, &traffic->senders[i], 0))
             ;
     }
 }
 
-/* One lane without a schedule can simply block in the library, which costs less than polling. */
-static bool watch_lanes(struct cli *cli, struct run *run)
+/* One sender without a schedule can simply block in the library, which costs less than polling. */
+static bool watch_senders(struct cli *cli, struct traffic_state *run)
 {
     const struct traffic *traffic = run->traffic;
-    if (traffic->lane_count == 1 && traffic->rate == 0)
+    if (traffic->sender_count == 1 && traffic->rate == 0)
         return true;
     prctl(PR_SET_TIMERSLACK, 1); /* Waking late would count as the daemon's latency. */
-    run->descriptors = CLI_NEW(cli, struct pollfd, traffic->lane_count);
-    for (size_t i = 0; i < traffic->lane_count; i++) {
-        run->descriptors[i] = (struct pollfd){tk_fd(traffic->lanes[i].client), POLLIN};
+    run->descriptors = CLI_NEW(cli, struct pollfd, traffic->sender_count);
+    for (size_t i = 0; i < traffic->sender_count; i++) {
+        run->descriptors[i] = (struct pollfd){tk_fd(traffic->senders[i].client), POLLIN};
         if (run->descriptors[i].fd < 0)
             return error_set(&cli->error, STATUS_OVERLOADED, "cannot watch connection %zu: %s",
                              i + 1, strerror(errno));
@@ -160,13 +161,13 @@ static bool watch_lanes(struct cli *cli, struct run *run)
     return true;
 }
 
-static void show_progress(struct run *run)
+static void show_progress(struct traffic_state *run)
 {
     uint64_t now = clock_ns();
     if (now < run->next_progress)
         return;
     run->next_progress = now + PROGRESS_MS * NS_PER_MS;
-    const struct histogram *latency = &run->measurement->latency;
+    const struct duration_histogram *latency = &run->measurement->latency;
     double seconds = (double)(now - run->start) / 1e9;
     fprintf(stderr, CLEAR_LINE "%s: %.1f s, %" PRIu64 " done, %.0f/s, p50 %s, %" PRIu64 " errors",
             run->traffic->label, seconds, latency->count, (double)latency->count / seconds,
@@ -178,10 +179,11 @@ bool traffic_run(struct cli *cli, const struct traffic *traffic, struct measurem
     memset(measurement, 0, sizeof *measurement);
     measurement->concurrency = traffic->concurrency;
     measurement->rate = traffic->rate;
-    struct run run = {.traffic = traffic, .measurement = measurement, .random = {1, 2, 3}};
-    if (!watch_lanes(cli, &run))
+    struct traffic_state run = {
+        .traffic = traffic, .measurement = measurement, .random = {1, 2, 3}};
+    if (!watch_senders(cli, &run))
         return false;
-    run.spare = CLI_NEW(cli, struct ticket, traffic->concurrency);
+    run.spare = CLI_NEW(cli, struct sent_request, traffic->concurrency);
     for (size_t i = 1; i < traffic->concurrency; i++)
         run.spare[i - 1].next = &run.spare[i];
 

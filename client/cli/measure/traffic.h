@@ -8,16 +8,16 @@
 #include "client/cli/measure/histogram.h"
 
 /* A connection, and the request as it is sent there. */
-struct lane {
+struct sender {
     tk_client *client;
     tk_request *request;
     size_t in_flight;
 };
 
 struct traffic {
-    struct lane *lanes;
-    size_t lane_count;
-    size_t concurrency; /* The most in flight, over all lanes. */
+    struct sender *senders;
+    size_t sender_count;
+    size_t concurrency; /* The most in flight, over all senders. */
     double rate;        /* Requests due each second; 0 to send whenever there is room. */
     bool poisson;
     double seconds;            /* Sending stops after this long, */
@@ -34,7 +34,7 @@ struct measurement {
     uint64_t unsent;    /* Were due, but the run ended before there was room for them. */
     double batch_sizes; /* Summed. */
     struct error first_error;
-    struct histogram latency, queue, compute;
+    struct duration_histogram latency, queue, compute;
 };
 
 /* Once this is set, by a signal handler or by the loss of the daemon, nothing more is sent. */

@@ -13,12 +13,12 @@ enum {
     DEFAULT_TOP = 5
 };
 
-struct candidate {
+struct class_score {
     double score;
     size_t class;
 };
 
-static bool read_labels(struct cli *cli, const char *path, struct labels *labels)
+static bool read_labels(struct cli *cli, const char *path, struct class_labels *labels)
 {
     struct file file;
     char *text = file_read(cli, path, &file) ? file_text(cli, path, file) : NULL;
@@ -54,14 +54,15 @@ bool classes_check(struct cli *cli, const struct classes *classes, const struct 
 
 static int best_first(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
+    const struct class_score *a = left, *b = right;
     if (a->score != b->score)
         return a->score > b->score ? -1 : 1;
     return a->class < b->class ? -1 : 1;
 }
 
 /* `score` holds one element. */
-static void print_class_json(const struct labels *labels, size_t class, const struct array *score)
+static void print_class_json(const struct class_labels *labels, size_t class,
+                             const struct array *score)
 {
     printf("{\"class\": %zu, \"score\": ", class);
     print_element_json(score, 0);
@@ -72,7 +73,7 @@ static void print_class_json(const struct labels *labels, size_t class, const st
     putchar('}');
 }
 
-static void print_class(const struct labels *labels, size_t class, const struct array *score)
+static void print_class(const struct class_labels *labels, size_t class, const struct array *score)
 {
     if (labels->names)
         print_text(stdout, labels->names[class]);
@@ -83,7 +84,7 @@ static void print_class(const struct labels *labels, size_t class, const struct 
 
 /* The candidates are in order, and their scores start at element `row`. */
 static void print_row(const struct cli *cli, const struct classes *classes,
-                      const struct array *scores, size_t row, const struct candidate *candidates)
+                      const struct array *scores, size_t row, const struct class_score *candidates)
 {
     size_t count = class_count(scores);
     double total = 0;
@@ -105,11 +106,11 @@ static void print_row(const struct cli *cli, const struct classes *classes,
 void classes_print(struct cli *cli, const struct classes *classes, const struct array *scores)
 {
     size_t count = class_count(scores);
-    struct candidate *candidates = CLI_NEW(cli, struct candidate, count);
+    struct class_score *candidates = CLI_NEW(cli, struct class_score, count);
     for (size_t row = 0; row < scores->count; row += count) {
         for (size_t i = 0; i < count; i++) {
             double score = (double)array_get(scores, row + i);
-            candidates[i] = (struct candidate){isnan(score) ? -INFINITY : score, i};
+            candidates[i] = (struct class_score){isnan(score) ? -INFINITY : score, i};
         }
         qsort(candidates, count, sizeof *candidates, best_first);
         if (cli->json)

@@ -8,7 +8,7 @@
 struct classes {
     int64_t top; /* 0 if the scores are to be shown as they are. */
     bool softmax;
-    struct labels labels; /* Its names are NULL if there is no file. */
+    struct class_labels labels; /* Its names are NULL if there is no file. */
 };
 
 bool classes_read_options(struct cli *cli, struct classes *classes);

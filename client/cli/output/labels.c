@@ -40,7 +40,7 @@ static void tidy_cell(char *cell)
  * Numbers are indices only if each from 0 is there once, perhaps under a heading. Otherwise they
  * are part of the names: "5 euros".
  */
-static void apply_numbers(struct cli *cli, struct labels *labels)
+static void apply_numbers(struct cli *cli, struct class_labels *labels)
 {
     char **names = CLI_NEW(cli, char *, labels->count);
     size_t count = 0, end = 0;
@@ -59,11 +59,11 @@ static void apply_numbers(struct cli *cli, struct labels *labels)
         return;
     for (size_t i = 0; i < count; i++)
         tidy_cell(names[i]);
-    *labels = (struct labels){names, count};
+    *labels = (struct class_labels){names, count};
 }
 
 /* "#" and "##ing" are words of a vocabulary, so a comment needs a space after its "#". */
-static void parse_lines(struct cli *cli, char *text, struct labels *labels)
+static void parse_lines(struct cli *cli, char *text, struct class_labels *labels)
 {
     labels->names = CLI_NEW(cli, char *, strlen(text) / 2 + 1);
     for (char *line; (line = strtok_r(text, "\r\n", &text));) {
@@ -136,7 +136,7 @@ static const char *name_in(const json_t *list, size_t index)
                                                  : item);
 }
 
-static bool parse_json(struct cli *cli, const char *text, struct labels *labels)
+static bool parse_json(struct cli *cli, const char *text, struct class_labels *labels)
 {
     json_error_t error;
     json_auto_t *json = load_loose_json(text, &error);
@@ -159,9 +159,9 @@ static bool parse_json(struct cli *cli, const char *text, struct labels *labels)
     return true;
 }
 
-bool labels_parse(struct cli *cli, char *text, struct labels *labels)
+bool labels_parse(struct cli *cli, char *text, struct class_labels *labels)
 {
-    *labels = (struct labels){0};
+    *labels = (struct class_labels){0};
     /* A vocabulary may start with [PAD]. */
     const char *start = literal_skip_blanks(text);
     if (*start == '{' || (*start == '[' && !isalpha((unsigned char)start[1])))

@@ -4,12 +4,12 @@
 
 #include "client/cli/core/cli.h"
 
-struct labels {
+struct class_labels {
     char **names;
     size_t count;
 };
 
 /* It may change the text, and point into it. */
-bool labels_parse(struct cli *cli, char *text, struct labels *labels);
+bool labels_parse(struct cli *cli, char *text, struct class_labels *labels);
 
 #endif

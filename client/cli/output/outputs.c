@@ -6,7 +6,6 @@
 #include "client/cli/core/text.h"
 #include "client/cli/tensor/npy.h"
 #include "client/cli/tensor/print.h"
-#include "client/cli/workload/workload.h"
 
 const struct option output_options[] = {
     {"output", "[NAME=]FILE", "save the next or the named output as .npy; may be repeated", 'o'},
@@ -16,6 +15,17 @@ const struct option output_options[] = {
     {"softmax", NULL, "give the best classes' scores as probabilities"},
     {0},
 };
+
+struct array array_of_output(const tk_tensor *output)
+{
+    struct array array = {.name = tk_tensor_name(output),
+                          .dtype = (enum dtype)tk_tensor_dtype(output),
+                          .rank = tk_tensor_rank(output),
+                          .count = tk_tensor_count(output),
+                          .data = tk_tensor_data(output)};
+    memcpy(array.shape, tk_tensor_shape(output), (size_t)array.rank * sizeof *array.shape);
+    return array;
+}
 
 bool outputs_read_options(struct cli *cli, struct classes *classes)
 {

@@ -7,6 +7,8 @@
 
 extern const struct option output_options[];
 
+struct array array_of_output(const tk_tensor *output);
+
 bool outputs_read_options(struct cli *cli, struct classes *classes);
 /*
  * Matches each "NAME=VALUE" or "VALUE" of a repeated option with an output: the one of that name,

@@ -2,7 +2,8 @@
 #ifndef TKCTL_LAYOUT_H
 #define TKCTL_LAYOUT_H
 
-#include "client/cli/workload/source.h"
+#include "client/cli/core/cli.h"
+#include "client/cli/tensor/array.h"
 
 struct layout_axis {
     int64_t size;

@@ -2,8 +2,9 @@
 #ifndef TKCTL_LEVELS_H
 #define TKCTL_LEVELS_H
 
+#include "client/cli/core/cli.h"
 #include "client/cli/picture/picture.h"
-#include "client/cli/workload/source.h"
+#include "client/cli/tensor/array.h"
 
 /* In the model's channel c, a pixel from 0 to 1 becomes pixel[source[c]] * gain[c] + black[c]. */
 struct levels {

@@ -26,18 +26,18 @@ enum jpeg_marker {
     JPEG_FILL = 0xff,
 };
 
-struct span {
+struct byte_view {
     const uint8_t *bytes;
     size_t size;
 };
 
 struct survey {
     uint32_t width, height;
-    struct span exif;
+    struct byte_view exif;
 };
 
 /* Past the end of the span there are zeros. */
-static uint32_t number_in(struct span span, size_t offset, size_t size, bool big_endian)
+static uint32_t number_in(struct byte_view span, size_t offset, size_t size, bool big_endian)
 {
     uint32_t number = 0;
     for (size_t i = 0; i < size && offset + size <= span.size; i++)
@@ -45,7 +45,7 @@ static uint32_t number_in(struct span span, size_t offset, size_t size, bool big
     return number;
 }
 
-static bool has_text(struct span span, size_t offset, const char *text)
+static bool has_text(struct byte_view span, size_t offset, const char *text)
 {
     return offset + strlen(text) <= span.size &&
            memcmp(span.bytes + offset, text, strlen(text)) == 0;
@@ -57,7 +57,7 @@ static bool damaged(struct error *error, const char *what)
 }
 
 /* Metadata that cannot be read leaves the picture as it is stored, as it does in viewers. */
-static struct orientation exif_orientation(struct span exif)
+static struct orientation exif_orientation(struct byte_view exif)
 {
     static const struct orientation by_value[] = {
         [2] = {false, true, false}, [3] = {false, true, true}, [4] = {false, false, true},
@@ -75,7 +75,7 @@ static struct orientation exif_orientation(struct span exif)
     return (struct orientation){0};
 }
 
-static bool survey_jpeg(struct span file, struct survey *survey, struct error *error)
+static bool survey_jpeg(struct byte_view file, struct survey *survey, struct error *error)
 {
     for (size_t at = 2; at + 4 <= file.size;) {
         int marker = file.bytes[at + 1];
@@ -86,13 +86,13 @@ static bool survey_jpeg(struct span file, struct survey *survey, struct error *e
         size_t end = at + 2 + MAX(number_in(file, at + 2, 2, true), 2);
         if (end > file.size)
             break;
-        struct span content = {file.bytes + at + 4, end - at - 4};
+        struct byte_view content = {file.bytes + at + 4, end - at - 4};
         if (marker == JPEG_SCAN && memmem(file.bytes + end, file.size - end, "\xff\xd9", 2))
             return true;
         if (marker == JPEG_SCAN)
             break;
         if (marker == JPEG_EXIF && has_text(content, 0, "Exif") && content.size > 6)
-            survey->exif = (struct span){content.bytes + 6, content.size - 6};
+            survey->exif = (struct byte_view){content.bytes + 6, content.size - 6};
         if (marker >= JPEG_BASELINE && marker <= JPEG_LAST_FRAME_KIND &&
             marker != JPEG_HUFFMAN_TABLES) {
             if (marker > JPEG_PROGRESSIVE || number_in(content, 0, 1, true) != 8)
@@ -121,10 +121,10 @@ static uint32_t png_checksum(const uint8_t *bytes, size_t size)
     return ~crc;
 }
 
-static bool survey_png(struct span file, struct survey *survey, struct error *error)
+static bool survey_png(struct byte_view file, struct survey *survey, struct error *error)
 {
     for (size_t at = 8; at + PNG_CHUNK_OVERHEAD <= file.size;) {
-        struct span content = {file.bytes + at + 8, number_in(file, at, 4, true)};
+        struct byte_view content = {file.bytes + at + 8, number_in(file, at, 4, true)};
         if (content.size > file.size - at - PNG_CHUNK_OVERHEAD)
             break;
         /* Chunks that the pixels depend on start with a capital. */
@@ -146,11 +146,11 @@ static bool survey_png(struct span file, struct survey *survey, struct error *er
 }
 
 /* Those without a survey are known only so as to be named. They often hide behind ".jpg". */
-static const struct format {
+static const struct picture_format {
     const char *name;
     size_t offset;
     const char *magic;
-    bool (*survey)(struct span file, struct survey *survey, struct error *error);
+    bool (*survey)(struct byte_view file, struct survey *survey, struct error *error);
 } formats[] = {
     {"JPEG", 0, "\xff\xd8\xff", survey_jpeg},
     {"PNG", 0, "\x89PNG", survey_png},
@@ -162,7 +162,7 @@ static const struct format {
     {"BMP", 0, "BM"},
 };
 
-static const struct format *format_of(struct span file)
+static const struct picture_format *format_of(struct byte_view file)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (has_text(file, formats[i].offset, formats[i].magic))
@@ -173,12 +173,12 @@ static const struct format *format_of(struct span file)
 
 bool picture_has_magic(const void *file, size_t size)
 {
-    return format_of((struct span){file, size}) != NULL;
+    return format_of((struct byte_view){file, size}) != NULL;
 }
 
-static bool survey_file(struct span file, struct survey *survey, struct error *error)
+static bool survey_file(struct byte_view file, struct survey *survey, struct error *error)
 {
-    const struct format *format = format_of(file);
+    const struct picture_format *format = format_of(file);
     if (!format)
         return error_set(error, STATUS_INVALID_ARGUMENT, "%s",
                          file.size ? "this is not a JPEG or PNG picture" : "the file is empty");
@@ -195,7 +195,7 @@ static bool survey_file(struct span file, struct survey *survey, struct error *e
 bool picture_decode(const void *file, size_t size, struct picture *picture, struct error *error)
 {
     struct survey survey = {0};
-    if (!survey_file((struct span){file, size}, &survey, error))
+    if (!survey_file((struct byte_view){file, size}, &survey, error))
         return false;
     int length = (int)MIN(size, INT_MAX);
     int *width = &picture->width, *height = &picture->height, *channels = &picture->channels;

@@ -4,7 +4,7 @@
 
 #include "client/cli/core/file.h"
 #include "client/cli/core/options.h"
-#include "client/cli/workload/source.h"
+#include "client/cli/tensor/array.h"
 
 extern const struct option picture_options[];
 

@@ -6,7 +6,7 @@
 #include "proto/util/arena.h"
 
 /* The source pixels, along one axis, that make one pixel of the result. */
-struct taps {
+struct filter_taps {
     int first, count;
     float *weights;
 };
@@ -21,14 +21,14 @@ static double filter_weight(enum filter filter, double distance)
     return distance < 2 ? ((2.5 - 0.5 * distance) * distance - 4) * distance + 2 : 0;
 }
 
-static struct taps *taps_along(int size, struct scaling scaling, enum filter filter,
-                               struct arena *arena)
+static struct filter_taps *taps_along(int size, struct scaling scaling, enum filter filter,
+                                      struct arena *arena)
 {
     double step = scaling.extent / scaling.count, width = fmax(step, 1);
     double reach = filter == FILTER_BICUBIC ? 2 * width : width;
-    struct taps *all = ARENA_NEW(arena, struct taps, (size_t)scaling.count);
+    struct filter_taps *all = ARENA_NEW(arena, struct filter_taps, (size_t)scaling.count);
     for (int i = 0; all && i < scaling.count; i++) {
-        struct taps *taps = &all[i];
+        struct filter_taps *taps = &all[i];
         double centre = (size - scaling.extent) / 2 + (i + 0.5) * step, total = 0;
         taps->first = (int)fmax(round(centre - reach), 0);
         taps->count = (int)fmin(round(centre + reach), size) - taps->first;
@@ -45,7 +45,7 @@ static struct taps *taps_along(int size, struct scaling scaling, enum filter fil
     return all;
 }
 
-static void blend_rows(const struct picture *picture, struct taps rows, int channels,
+static void blend_rows(const struct picture *picture, struct filter_taps rows, int channels,
                        float *scratch, float *blend)
 {
     size_t length = (size_t)picture->width * (size_t)channels;
@@ -59,7 +59,7 @@ static void blend_rows(const struct picture *picture, struct taps rows, int chan
     }
 }
 
-static void blend_columns(const float *row, struct taps columns, int channels, float *pixel)
+static void blend_columns(const float *row, struct filter_taps columns, int channels, float *pixel)
 {
     for (int c = 0; c < channels; c++) {
         float sum = 0;
@@ -75,8 +75,10 @@ bool resample(const struct picture *picture, const struct resampling *resampling
     struct arena arena = {0};
     size_t length = (size_t)picture->width * (size_t)resampling->channels;
     float *scratch = ARENA_NEW(&arena, float, length), *row = ARENA_NEW(&arena, float, length);
-    struct taps *columns = taps_along(picture->width, resampling->x, resampling->filter, &arena);
-    struct taps *rows = taps_along(picture->height, resampling->y, resampling->filter, &arena);
+    struct filter_taps *columns =
+        taps_along(picture->width, resampling->x, resampling->filter, &arena);
+    struct filter_taps *rows =
+        taps_along(picture->height, resampling->y, resampling->filter, &arena);
     bool allocated = scratch && row && columns && rows;
     for (int y = 0; allocated && y < resampling->y.count; y++) {
         blend_rows(picture, rows[y], resampling->channels, scratch, row);

@@ -24,6 +24,13 @@ struct array {
     const void *data; /* Row-major, and not always aligned. NULL for an omitted input. */
 };
 
+/* What a model says of an input, which fills in what the command line leaves out. */
+struct expectation {
+    struct array array; /* Without data. */
+    bool has_dtype, has_shape;
+    bool is_free[MAX_RANK]; /* Such a dimension is 1 in the array. */
+};
+
 /* Sets `count` from the shape, unless the array would be too large. */
 bool array_measure(struct array *array, struct error *error);
 /* Measures the array and gives it zeroed data, which it returns for the caller to fill. */

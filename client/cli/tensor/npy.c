@@ -15,7 +15,7 @@ enum {
     DATA_ALIGNMENT = 64,
 };
 
-struct layout {
+struct element_order {
     bool big_endian, fortran_order;
 };
 
@@ -48,7 +48,7 @@ static const char *find_value(const char *header, const char *key)
     return skip_spaces(found + strspn(found, "'\" :"));
 }
 
-static bool parse_dtype(const char *text, struct array *array, struct layout *layout,
+static bool parse_dtype(const char *text, struct array *array, struct element_order *layout,
                         struct error *error)
 {
     if (*text == '\0')
@@ -91,7 +91,7 @@ static bool parse_shape(const char *text, struct array *array, struct error *err
     return array_measure(array, error);
 }
 
-static bool parse_header(const char *header, struct array *array, struct layout *layout,
+static bool parse_header(const char *header, struct array *array, struct element_order *layout,
                          struct error *error)
 {
     const char *order = find_value(header, "fortran_order");
@@ -114,7 +114,7 @@ static size_t fortran_index(const struct array *array, size_t index)
     return position;
 }
 
-static bool reorder(struct array *array, struct layout layout, struct arena *arena,
+static bool reorder(struct array *array, struct element_order layout, struct arena *arena,
                     struct error *error)
 {
     const char *stored = array->data;
@@ -172,7 +172,7 @@ bool npy_read(const void *file, size_t size, struct arena *arena, struct array *
     const char *header = arena_string(arena, (const char *)file + start, end - start);
     if (!header)
         return error_no_memory(error);
-    struct layout layout = {0};
+    struct element_order layout = {0};
     if (!parse_header(header, array, &layout, error))
         return false;
     if (size - end != array_bytes(array)) {

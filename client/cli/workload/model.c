@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/cli/core/call.h"
 #include "client/cli/core/text.h"
 #include "client/cli/workload/external.h"
 

@@ -10,13 +10,6 @@
     "file that holds a literal, - for standard input, or random:, zeros: or ones: and a shape\n"  \
     "such as 2x3. A dtype may go in front, as in 'float32:[1,2]' or int64:ones:1x128.\n"
 
-/* What a model says of the tensor, which fills in what the command line leaves out. */
-struct expectation {
-    struct array array; /* Without data. */
-    bool has_dtype, has_shape;
-    bool is_free[MAX_RANK]; /* Such a dimension is 1 in the array. */
-};
-
 bool source_read(struct cli *cli, const char *source, const struct expectation *expected,
                  struct array *array);
 /* The source's text if it is a map from names to tensors, typed or in a .json file; else NULL. */

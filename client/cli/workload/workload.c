@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/cli/core/call.h"
 #include "client/cli/core/file.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
@@ -180,15 +181,4 @@ tk_request *workload_request(struct cli *cli, const struct workload *workload, t
         return request;
     tk_request_free(request);
     return NULL;
-}
-
-struct array array_of_output(const tk_tensor *output)
-{
-    struct array array = {.name = tk_tensor_name(output),
-                          .dtype = (enum dtype)tk_tensor_dtype(output),
-                          .rank = tk_tensor_rank(output),
-                          .count = tk_tensor_count(output),
-                          .data = tk_tensor_data(output)};
-    memcpy(array.shape, tk_tensor_shape(output), (size_t)array.rank * sizeof *array.shape);
-    return array;
 }

@@ -37,6 +37,4 @@ bool workload_of_target(struct cli *cli, struct workload *workload);
 /* A request for this client, which is given its own copy of a model from a file. */
 tk_request *workload_request(struct cli *cli, const struct workload *workload, tk_client *client);
 
-struct array array_of_output(const tk_tensor *output);
-
 #endif

@@ -1,12 +1,14 @@
-/* Starts calls, and waits for them. */
-#include "client/lib/connection/client.h"
+/* Starts calls, waits for them, and gives them up. */
+#include "client/lib/connection/exchange.h"
+#include "client/lib/connection/reply.h"
+#include "client/lib/connection/staging.h"
 #include "proto/util/clock.h"
 
 static bool check_inputs(const tk_client *client, const tk_request *request,
                          struct failure *failure)
 {
     size_t position = 0;
-    for (const struct entry *input = request->inputs.first; input; input = input->next) {
+    for (const struct request_entry *input = request->inputs.first; input; input = input->next) {
         const tk_tensor *tensor = input->items;
         /* On another connection the same id may well be another tensor. */
         if (tensor && tensor->wire.place == TENSOR_RESIDENT &&
@@ -65,7 +67,7 @@ static bool send_request(tk_reply *reply, const tk_request *request, bool may_wa
         .timeout_ms = reply->timeout_ms,
     };
     if (reply->has_outputs && client->sharing)
-        sharing_stage(reply, request, may_wait, &sending);
+        stage_tensors(reply, request, may_wait, &sending);
     reply->turned_away = !client->connection;
     if (reply->turned_away)
         return failure_set(failure, TK_UNAVAILABLE,
@@ -157,4 +159,22 @@ tk_status tk_wait(tk_reply *reply, int timeout_ms)
     reply_claim(reply);
     client_settle(reply->client);
     return reply->status;
+}
+
+void tk_cancel(tk_reply *reply)
+{
+    if (tk_reply_status(reply) != TK_PENDING)
+        return;
+    reply_cancel(reply);
+    client_settle(reply->client);
+}
+
+void tk_reply_free(tk_reply *reply)
+{
+    if (!reply)
+        return;
+    tk_client *client = reply->client;
+    reply_destroy(reply);
+    client_settle(client);
+    client_release(client);
 }

@@ -1,7 +1,4 @@
-/*
- * The state behind a client and its replies. client.c keeps the connection and moves its bytes,
- * call.c starts calls, reply.c ends them, and sharing.c decides what goes by shared memory.
- */
+/* The state behind a client and its replies. */
 #ifndef TKCLIENT_CLIENT_H
 #define TKCLIENT_CLIENT_H
 
@@ -69,21 +66,15 @@ struct tk_reply {
     struct outgoing *unsent;
     bool turned_away; /* The daemon hung up before it could have had the whole request. */
 
-    struct block **inputs; /* The shared memory that the daemon reads for it. */
+    struct pool_block **inputs; /* The shared memory that the daemon reads for it. */
     size_t input_count;
-    struct block *room_block;
+    struct pool_block *room_block;
     struct room room;
     uint32_t forecast_key;
 };
 
-/* Connects, unless the connection is still good. */
-bool client_connect(tk_client *client, uint64_t deadline, struct failure *failure);
-/* Sends what the socket takes. */
-void client_send(tk_client *client);
-/* Sends and receives what it can and ends overdue replies, having waited at most until `until`. */
-void client_advance(tk_client *client, uint64_t until);
-/* The last step of each public function that changes the client. */
-void client_settle(tk_client *client);
+/* The path to try next. */
+const char *client_find_socket(const tk_client *client);
 void client_release(tk_client *client);
 
 /* A number whose low 32 bits are the id of no pending request. */
@@ -91,27 +82,5 @@ uint64_t client_next_id(tk_client *client);
 /* Queues a request of the library's own, whose one argument is a number. NULL if it could not. */
 struct outgoing *client_tell(tk_client *client, uint64_t id, const char *method, const char *key,
                              uint64_t value);
-
-/* Finishes a reply, pending or not yet sent, without the daemon's answer. */
-void reply_fail(tk_reply *reply, const struct failure *failure);
-/* Likewise, and has the daemon stop the work. */
-void reply_abandon(tk_reply *reply, const struct failure *failure);
-/* Takes a reply, if it is there, off the list for tk_collect(). */
-void reply_claim(tk_reply *reply);
-/* Finishes the reply that a message answers, or cleans up after one that nobody waits for. */
-void reply_deliver(tk_client *client, const struct reply_view *answer);
-
-/*
- * Moves large inputs to shared memory and sets aside room for the outputs, where it can. With
- * `may_wait` it waits for the daemon to map new memory, and so may find the connection lost.
- */
-void sharing_stage(tk_reply *reply, const tk_request *request, bool may_wait,
-                   struct sending *sending);
-/* Gives back all that a finished reply's outputs do not occupy. */
-void sharing_finish(tk_reply *reply, bool daemon_may_write);
-/* Takes the answer to a request of the library's own, which may be the offer of a segment. */
-void sharing_answer(tk_client *client, const struct reply_view *answer);
-/* Drops the segments that are no longer needed. */
-void sharing_sweep(tk_client *client);
 
 #endif

@@ -68,10 +68,10 @@ static struct segment *add_segment(struct pool *pool, size_t needed)
 }
 
 /* Puts the block into the segment's first gap that holds it. */
-static bool fit(struct segment *segment, struct block *block)
+static bool fit(struct segment *segment, struct pool_block *block)
 {
     size_t offset = 0;
-    struct block *after = segment->blocks;
+    struct pool_block *after = segment->blocks;
     for (; after && after->offset - offset < block->size; after = after->next)
         offset = aligned(after->offset + after->size, TENSOR_ALIGNMENT);
     if (segment->size - offset < block->size)
@@ -82,12 +82,12 @@ static bool fit(struct segment *segment, struct block *block)
     return true;
 }
 
-struct block *pool_take(struct pool *pool, size_t size)
+struct pool_block *pool_take(struct pool *pool, size_t size)
 {
-    struct block *block = size <= PTRDIFF_MAX / 2 ? malloc(sizeof *block) : NULL;
+    struct pool_block *block = size <= PTRDIFF_MAX / 2 ? malloc(sizeof *block) : NULL;
     if (!block)
         return NULL;
-    *block = (struct block){.size = MAX(size, 1), .references = 1};
+    *block = (struct pool_block){.size = MAX(size, 1), .references = 1};
     struct segment *segment;
     DL_FOREACH(pool->segments, segment) {
         if (!segment->retired && fit(segment, block))
@@ -106,18 +106,18 @@ static bool holds(const void *start, size_t capacity, const void *data, size_t s
     return offset < capacity && size <= capacity - offset;
 }
 
-struct block *pool_find(const struct pool *pool, const void *data, size_t size)
+struct pool_block *pool_find(const struct pool *pool, const void *data, size_t size)
 {
     const struct segment *segment = pool->segments;
     while (segment && !holds(segment->base, segment->size, data, size))
         segment = segment->next;
-    struct block *block = segment ? segment->blocks : NULL;
+    struct pool_block *block = segment ? segment->blocks : NULL;
     while (block && !holds(block_data(block), block->size, data, size))
         block = block->next;
     return block;
 }
 
-void block_release(struct block *block)
+void block_release(struct pool_block *block)
 {
     if (!block || --block->references > 0)
         return;
@@ -134,7 +134,7 @@ bool segment_is_spent(const struct segment *segment)
 
 void pool_remove(struct pool *pool, struct segment *segment)
 {
-    struct block *block, *next;
+    struct pool_block *block, *next;
     DL_FOREACH_SAFE(segment->blocks, block, next)
         free(block);
     DL_DELETE(pool->segments, segment);

@@ -18,7 +18,7 @@ enum segment_state {
 
 struct segment {
     struct segment *prev, *next;
-    struct block *blocks; /* By offset. */
+    struct pool_block *blocks; /* By offset. */
     int descriptor;
     char *base;
     size_t size;
@@ -28,8 +28,8 @@ struct segment {
     uint64_t id; /* Unless private. */
 };
 
-struct block {
-    struct block *prev, *next;
+struct pool_block {
+    struct pool_block *prev, *next;
     struct segment *segment;
     size_t offset, size;
     size_t references;
@@ -42,12 +42,12 @@ struct pool {
 };
 
 /* A block with one reference, or NULL. */
-struct block *pool_take(struct pool *pool, size_t size);
+struct pool_block *pool_take(struct pool *pool, size_t size);
 /* The block that holds the whole range, or NULL. */
-struct block *pool_find(const struct pool *pool, const void *data, size_t size);
-void block_release(struct block *block);
+struct pool_block *pool_find(const struct pool *pool, const void *data, size_t size);
+void block_release(struct pool_block *block);
 
-static inline char *block_data(const struct block *block)
+static inline char *block_data(const struct pool_block *block)
 {
     return block->segment->base + block->offset;
 }

@@ -1,7 +1,8 @@
-/* The end of a call: by an answer, a failure, or its caller's giving up. */
+#include "client/lib/connection/reply.h"
+
 #include <utlist.h>
 
-#include "client/lib/connection/client.h"
+#include "client/lib/connection/sharing.h"
 
 static bool is_on_connection(const tk_reply *reply)
 {
@@ -134,32 +135,24 @@ void reply_claim(tk_reply *reply)
 
 static const struct failure cancelled = {TK_CANCELLED, "the call was cancelled"};
 
-void tk_cancel(tk_reply *reply)
+void reply_cancel(tk_reply *reply)
 {
-    if (tk_reply_status(reply) != TK_PENDING)
-        return;
     if (has_left(reply))
         send_cancel(reply);
     else
         reply_fail(reply, &cancelled);
-    client_settle(reply->client);
 }
 
-void tk_reply_free(tk_reply *reply)
+void reply_destroy(tk_reply *reply)
 {
-    if (!reply)
-        return;
-    tk_client *client = reply->client;
     if (reply->status == TK_PENDING)
         reply_abandon(reply, &cancelled);
     reply_claim(reply);
     if (reply->has_outputs && is_on_connection(reply))
-        free_residents(client, reply->result.root);
+        free_residents(reply->client, reply->result.root);
     block_release(reply->room_block);
     result_free(&reply->result);
     free(reply);
-    client_settle(client);
-    client_release(client);
 }
 
 tk_status tk_reply_status(const tk_reply *reply)

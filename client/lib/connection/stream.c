@@ -103,7 +103,7 @@ static bool lose(struct stream *stream)
                        "the connection to the daemon was lost before it answered");
 }
 
-void stream_starve(struct stream *stream)
+void stream_out_of_memory(struct stream *stream)
 {
     failure_no_memory(&stream->failure);
     shutdown(stream->socket, SHUT_RDWR); /* Wakes whoever polls it. */
@@ -137,7 +137,7 @@ void stream_detach(struct stream *stream, struct outgoing *message)
     size_t size = packer_size(&message->packer) - message->sent;
     struct packer rest = {.bytes = malloc(size), .capacity = size};
     if (!rest.bytes) {
-        stream_starve(stream);
+        stream_out_of_memory(stream);
         stream_withdraw(stream, message);
         return;
     }

@@ -42,7 +42,7 @@ void stream_detach(struct stream *stream, struct outgoing *message);
 /* Sends as much as the socket takes. */
 void stream_send(struct stream *stream);
 /* Marks the stream as failed for want of memory. */
-void stream_starve(struct stream *stream);
+void stream_out_of_memory(struct stream *stream);
 
 /* The next whole message, which is valid until the next call. False if there is none just now. */
 bool stream_receive(struct stream *stream, struct iovec *message);

@@ -1,0 +1,19 @@
+/*
+ * Takes a model through the loader's passes, in this order:
+ *
+ *   decode.c   bytes to protobuf messages
+ *   resolve.c  messages to a draft, with names resolved and functions inlined
+ *   order.c    which nodes of the draft are needed, and in what order
+ *   emit.c     the draft to a graph, with weights.c and attributes.c
+ *
+ * Weights and attributes are read last, so those that nothing needs cost and refuse nothing.
+ */
+#ifndef TKD_ONNX_PASSES_H
+#define TKD_ONNX_PASSES_H
+
+#include "onnx/loader.h"
+
+struct graph *load_model(const void *bytes, size_t size, struct source *source,
+                         struct error *error);
+
+#endif

@@ -1,0 +1,12 @@
+/* A file's tensors, in each form that ONNX stores them in: raw, listed, external and sparse. */
+#ifndef TKD_ONNX_WEIGHTS_H
+#define TKD_ONNX_WEIGHTS_H
+
+#include "onnx/loader.h"
+
+bool read_dense(struct loader *loader, const Onnx__Tensor *proto, struct constant *constant);
+bool read_sparse(struct loader *loader, const Onnx__SparseTensor *proto, struct constant *constant);
+/* For a source's `read`: checks that a file of `file_size` bytes holds the range. */
+bool check_range(size_t offset, size_t size, size_t file_size, struct error *error);
+
+#endif
