@@ -2,7 +2,7 @@
 #ifndef TKD_ONNX_ATTRIBUTES_H
 #define TKD_ONNX_ATTRIBUTES_H
 
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 /* For any attribute but a graph. Leaves the name alone. */
 bool read_attribute(struct loader *loader, const Onnx__Attribute *proto, struct attribute *result);

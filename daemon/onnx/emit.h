@@ -2,7 +2,7 @@
 #ifndef TKD_ONNX_EMIT_H
 #define TKD_ONNX_EMIT_H
 
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 bool emit_graph(struct loader *loader, const struct draft_model *draft);
 

@@ -1,8 +1,8 @@
 #include "onnx/passes.h"
 
+#include "onnx/draft/order.h"
+#include "onnx/draft/resolve.h"
 #include "onnx/emit.h"
-#include "onnx/order.h"
-#include "onnx/resolve.h"
 
 struct graph *load_model(const void *bytes, size_t size, struct source *source, struct error *error)
 {

@@ -11,7 +11,7 @@
 #ifndef TKD_ONNX_PASSES_H
 #define TKD_ONNX_PASSES_H
 
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 struct graph *load_model(const void *bytes, size_t size, struct source *source,
                          struct error *error);

@@ -2,7 +2,7 @@
 #ifndef TKD_ONNX_WEIGHTS_H
 #define TKD_ONNX_WEIGHTS_H
 
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 bool read_dense(struct loader *loader, const Onnx__Tensor *proto, struct constant *constant);
 bool read_sparse(struct loader *loader, const Onnx__SparseTensor *proto, struct constant *constant);

@@ -1,6 +1,6 @@
 /* An ONNX file's bytes to protobuf-c messages, within bounds and without copying the weights. */
-#ifndef TKD_ONNX_DECODE_H
-#define TKD_ONNX_DECODE_H
+#ifndef TKD_ONNX_DRAFT_DECODE_H
+#define TKD_ONNX_DRAFT_DECODE_H
 
 #include "graph/graph.h"
 #include "onnx.pb-c.h"

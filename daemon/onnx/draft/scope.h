@@ -1,8 +1,8 @@
 /* The names that one graph, or one call of a function, gives to values. */
-#ifndef TKD_ONNX_SCOPE_H
-#define TKD_ONNX_SCOPE_H
+#ifndef TKD_ONNX_DRAFT_SCOPE_H
+#define TKD_ONNX_DRAFT_SCOPE_H
 
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 struct scope {
     const struct scope *outer;        /* A function's body has none. */

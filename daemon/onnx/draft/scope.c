@@ -1,4 +1,4 @@
-#include "onnx/scope.h"
+#include "onnx/draft/scope.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* What the passes of the loader share: their memory, their errors, and the draft of the graph. */
-#ifndef TKD_ONNX_LOADER_H
-#define TKD_ONNX_LOADER_H
+#ifndef TKD_ONNX_DRAFT_LOADER_H
+#define TKD_ONNX_DRAFT_LOADER_H
 
-#include "onnx/decode.h"
+#include "onnx/draft/decode.h"
 
 /* Where external data comes from. */
 struct source {

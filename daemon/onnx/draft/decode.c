@@ -3,7 +3,7 @@
  * file but an outline of it: the same messages, checked for depth, without the fields that the
  * schema lacks, and with each tensor's raw data replaced by its place in the file.
  */
-#include "onnx/decode.h"
+#include "onnx/draft/decode.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

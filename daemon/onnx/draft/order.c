@@ -1,4 +1,4 @@
-#include "onnx/order.h"
+#include "onnx/draft/order.h"
 
 #include "proto/util/table.h"
 

@@ -1,4 +1,4 @@
-#include "onnx/loader.h"
+#include "onnx/draft/loader.h"
 
 static void *checked(struct loader *loader, void *memory)
 {

@@ -1,11 +1,11 @@
-#include "onnx/resolve.h"
+#include "onnx/draft/resolve.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "onnx/scope.h"
+#include "onnx/draft/scope.h"
 #include "proto/util/size.h"
 
 #define MAX_INLINED_BYTES (32 * MIB)
