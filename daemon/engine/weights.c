@@ -202,7 +202,7 @@ bool weights_step(struct engine *engine, struct cached_plan *cached, struct erro
     if (!cached->making.buffer.name && !begin_making(engine, cached, error))
         return false;
     bool made = go_on_making(engine, cached, error);
-    bulk_cool(&cached->plan->graph->bulk);
+    bulk_drop_pages(&cached->plan->graph->bulk);
     if (!made)
         stop_making(engine, &cached->making);
     return made;

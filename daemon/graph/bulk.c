@@ -84,7 +84,7 @@ static bool copy_borrowed(struct bulk *bulk)
     return true;
 }
 
-bool bulk_put_away(struct bulk *bulk)
+bool bulk_spill(struct bulk *bulk)
 {
     void *lender = bulk->lender;
     bulk->lender = NULL;
@@ -93,7 +93,7 @@ bool bulk_put_away(struct bulk *bulk)
     return moved;
 }
 
-void bulk_cool(const struct bulk *bulk)
+void bulk_drop_pages(const struct bulk *bulk)
 {
     if (bulk->mapped)
         madvise(bulk->mapped, bulk->bytes, MADV_DONTNEED);

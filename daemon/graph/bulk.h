@@ -21,14 +21,14 @@ struct bulk {
     void *lender; /* The block that borrowed tensors lie in, if it is ours to free. */
 };
 
-/* Zeroed data for a tensor that stays where it is, since bulk_put_away() moves its `data`. */
+/* Zeroed data for a tensor that stays where it is, since bulk_spill() moves its `data`. */
 void *bulk_alloc(struct bulk *bulk, struct tensor *tensor);
 /* The same for a tensor whose `data` lasts until then. False if memory runs out. */
 bool bulk_borrow(struct bulk *bulk, struct tensor *tensor);
 /* Ends the loading. The tensors stay in memory if they are few, or the disk is full. */
-bool bulk_put_away(struct bulk *bulk);
+bool bulk_spill(struct bulk *bulk);
 /* Lets go of the pages that have been read. For any thread, at any time. */
-void bulk_cool(const struct bulk *bulk);
+void bulk_drop_pages(const struct bulk *bulk);
 void bulk_free(struct bulk *bulk);
 
 #endif

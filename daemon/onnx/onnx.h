@@ -17,7 +17,7 @@ struct onnx_file {
     size_t size;
 };
 
-/* The graph's large weights point into `bytes` until bulk_put_away(). It owns all else. */
+/* The graph's large weights point into `bytes` until bulk_spill(). It owns all else. */
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error);
 /* The same, but with `overloaded` if the reservation does not pay for the graph and its making. */
@@ -27,7 +27,7 @@ struct graph *onnx_load_within(struct reservation *reservation, const void *byte
 
 /*
  * Reads external data from the folder of `path`, and never from outside it or through a link.
- * Fails if any of the files changes meanwhile. The graph keeps the file until bulk_put_away().
+ * Fails if any of the files changes meanwhile. The graph keeps the file until bulk_spill().
  */
 struct graph *onnx_load_path(const char *path, struct error *error);
 

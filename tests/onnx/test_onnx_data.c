@@ -174,9 +174,9 @@ START_TEST(large_weights_outlive_the_models_bytes)
     struct bytes file = pb_encode(dense_model(weight));
     struct error error;
     struct graph *graph = onnx_load(file.data, file.size, NULL, 0, &error);
-    ck_assert(graph && bulk_put_away(&graph->bulk));
+    ck_assert(graph && bulk_spill(&graph->bulk));
     memset((void *)file.data, 0, file.size);
-    bulk_cool(&graph->bulk);
+    bulk_drop_pages(&graph->bulk);
     ck_assert_int_eq(memcmp(constant_output(graph).data, weight.data, tensor_bytes(&weight)), 0);
     graph_release(graph);
 }

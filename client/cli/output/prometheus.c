@@ -43,7 +43,7 @@ static const struct metric {
 };
 
 /* Whom a metric is about: the daemon, or each item of a list in the stats. */
-static const struct scope {
+static const struct metric_scope {
     const char *prefix, *list;
     const char *labels[4];
 } scopes[] = {
@@ -53,7 +53,7 @@ static const struct scope {
 };
 
 struct series {
-    const struct scope *scope;
+    const struct metric_scope *scope;
     const struct metric *metric;
     const tk_value *subject;
 };
@@ -108,7 +108,7 @@ static void print_series(struct series series)
     }
 }
 
-static void print_family(const tk_value *stats, const struct scope *scope,
+static void print_family(const tk_value *stats, const struct metric_scope *scope,
                          const struct metric *metric)
 {
     static const char *const types[] = {

@@ -24,7 +24,7 @@ static void read_graph(uv_work_t *work)
 static void put_weights_away(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    if (bulk_put_away(&parse->graph->bulk))
+    if (bulk_spill(&parse->graph->bulk))
         return;
     error_no_memory(&parse->error);
     drop_graph(parse);

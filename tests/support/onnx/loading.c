@@ -27,7 +27,7 @@ struct graph *load_ok(struct pb *model)
     struct error error;
     struct graph *graph = onnx_load(file.data, file.size, NULL, 0, &error);
     ck_assert_msg(graph, "%s", error.message);
-    ck_assert(bulk_put_away(&graph->bulk));
+    ck_assert(bulk_spill(&graph->bulk));
     /* The graph must not point into the file. It lasts as long as the test. */
     memset((void *)file.data, 0xff, file.size);
     *(struct graph **)test_alloc(1, sizeof(struct graph *)) = graph;
