@@ -142,14 +142,13 @@ bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct er
 }
 
 /* Zeros would not pass. */
-void self_test_start(struct server *server,
-                     void (*done)(struct server *server, const struct error *error))
+void self_test_start(struct self_test *test)
 {
-    done(server, NULL);
+    test->done(test, NULL);
 }
 
 // clang-format off
-void self_test_cancel(struct server *server) { (void)server; }
+void self_test_cancel(struct self_test *test) { (void)test; }
 void gpu_close(struct gpu *gpu) { (void)gpu; }
 void gpu_end_slice(struct gpu *gpu) { (void)gpu; }
 void gpu_unbind(struct gpu *gpu) { (void)gpu; }

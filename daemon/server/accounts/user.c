@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-struct user *user_retain(struct server *server, uid_t uid)
+struct user *user_retain(struct accounts *accounts, uid_t uid)
 {
     struct user *user;
-    HASH_FIND(hh, server->users, &uid, sizeof uid, user);
+    HASH_FIND(hh, accounts->users, &uid, sizeof uid, user);
     if (user) {
         user->references++;
         return user;
@@ -13,19 +13,19 @@ struct user *user_retain(struct server *server, uid_t uid)
     user = malloc(sizeof *user);
     if (!user)
         return NULL;
-    *user = (struct user){.uid = uid, .references = 1};
-    account_open(&user->account, &server->account);
-    HASH_ADD(hh, server->users, uid, sizeof uid, user);
+    *user = (struct user){.accounts = accounts, .uid = uid, .references = 1};
+    account_open(&user->account, &accounts->total);
+    HASH_ADD(hh, accounts->users, uid, sizeof uid, user);
     if (HASH_ADDED(user))
         return user;
     free(user);
     return NULL;
 }
 
-void user_release(struct server *server, struct user *user)
+void user_release(struct user *user)
 {
     if (!user || --user->references > 0)
         return;
-    HASH_DEL(server->users, user);
+    HASH_DEL(user->accounts->users, user);
     free(user);
 }

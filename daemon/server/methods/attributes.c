@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/run/inputs.h"
 #include "server/wire/arguments.h"
 
 enum {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "server/methods/methods.h"
+#include "server/wire/input.h"
 
 static bool method_ping(struct request *request, const msgpack_object *arguments,
                         struct error *error)
@@ -86,7 +87,6 @@ static const msgpack_object *find_arguments(const msgpack_object *parameters, st
 static bool call(struct request *request, const msgpack_object_array *parts, struct error *error)
 {
     struct connection *connection = request->connection;
-    struct server *server = connection->server;
     if (parts->size != 4)
         return error_set(error, STATUS_INVALID_ARGUMENT,
                          "a request is [0, id, method, [arguments]], but this has %" PRIu32
@@ -98,13 +98,13 @@ static bool call(struct request *request, const msgpack_object_array *parts, str
     if (method->takes_descriptor)
         request->descriptor = input_claim_descriptor(&connection->input);
     if (method->computes) {
-        request_count_in(request, &server->stats);
+        request_count_in(request, &session_of(connection)->service->stats);
         request_count_in(request, &connection->stats);
     }
     if (request_find(connection, request->id))
         return error_set(error, STATUS_INVALID_ARGUMENT, "id %" PRIu32 " is still in flight",
                          request->id);
-    if (method->starts_work && server->phase > PHASE_SERVING && !connection->sealed)
+    if (method->starts_work && connection->set->draining && !connection->sealed)
         return error_set(error, STATUS_UNAVAILABLE, "the daemon is stopping");
     const msgpack_object *arguments = find_arguments(&parts->ptr[3], error);
     return arguments && argument_check_keys(arguments, method->keys, "argument", error) &&

@@ -2,9 +2,8 @@
 #ifndef TKD_SERVER_METHODS_DISPATCH_H
 #define TKD_SERVER_METHODS_DISPATCH_H
 
-#include "server/wire/request.h"
+#include "server/wire/connection.h"
 
-/* Takes the message's buffer. Returns false if the message cannot be answered, and should be. */
-bool dispatch(struct connection *connection, struct incoming *message);
+message_fn dispatch;
 
 #endif

@@ -1,7 +1,8 @@
 /* The `infer` method: binds named tensors to a model, and runs it. */
 #include "graph/signature.h"
 #include "server/methods/methods.h"
-#include "server/methods/run.h"
+#include "server/run/inputs.h"
+#include "server/run/submit.h"
 
 static bool bind_input(struct graph_run *run, const msgpack_object_kv *entry, bool *bound,
                        struct error *error)
@@ -72,7 +73,8 @@ static bool choose_outputs(struct graph_run *run, const msgpack_object *names, s
 
 bool method_infer(struct request *request, const msgpack_object *arguments, struct error *error)
 {
-    struct model *model = registry_find(request->connection, value_get(arguments, "model"), error);
+    struct model *model =
+        session_find_model(session_of(request->connection), value_get(arguments, "model"), error);
     struct graph_run *run = model ? run_create(request, error) : NULL;
     if (!run)
         return false;

@@ -5,6 +5,7 @@
 #ifndef TKD_SERVER_METHODS_METHODS_H
 #define TKD_SERVER_METHODS_METHODS_H
 
+#include "server/session/session.h"
 #include "server/wire/arguments.h"
 #include "server/wire/request.h"
 
@@ -18,6 +19,6 @@ method_fn method_model_load, method_model_unload, method_model_list; /* models.c
 method_fn method_reload;                                             /* reload.c */
 method_fn method_tune;                                               /* tune.c */
 method_fn method_shm_register, method_shm_unregister;                /* shm.c */
-method_fn method_tensor_free;                                        /* kept.c */
+method_fn method_tensor_free;                                        /* tensor_free.c */
 
 #endif

@@ -63,21 +63,21 @@ static void pack_description(struct packer *packer, const char *name, const stru
 }
 
 /* `model` may be NULL. */
-static bool may_change(const struct connection *connection, const struct model *model,
+static bool may_change(const struct session *session, const struct model *model,
                        struct error *error)
 {
     if (model && model->kind == MODEL_SERVED)
         return error_set(error, STATUS_PERMISSION_DENIED,
                          "model \"%s\" is served from the daemon's models folder", model->name);
-    return !model || user_controls(connection->user, model->owner->uid) ||
+    return !model || user_controls(session->connection.user, model->owner->uid) ||
            error_set(error, STATUS_PERMISSION_DENIED, "model \"%s\" belongs to uid %u", model->name,
                      model->owner->uid);
 }
 
-static bool may_take_name(const struct connection *connection, const char *name,
-                          struct error *error)
+static bool may_take_name(const struct session *session, const char *name, struct error *error)
 {
-    return !name || may_change(connection, registry_get(connection->server->models, name), error);
+    return !name ||
+           may_change(session, registry_get(session->service->registry.models, name), error);
 }
 
 static void describe(struct request *request, const char *name, const struct graph *graph)
@@ -88,16 +88,22 @@ static void describe(struct request *request, const char *name, const struct gra
     request_reply(request, &reply);
 }
 
+static struct account *model_payer(struct session *loader, const char *name)
+{
+    return name ? &loader->connection.user->account : &loader->connection.account;
+}
+
 static bool install(struct load *load, struct graph *graph, struct error *error)
 {
-    struct connection *connection = load->request->connection;
-    struct server *server = connection->server;
+    struct session *session = session_of(load->request->connection);
+    struct registry *registry = &session->service->registry;
     /* The name may have been taken while the model was read. */
-    if (!may_take_name(connection, load->name, error))
+    if (!may_take_name(session, load->name, error))
         return false;
-    struct model *model = model_create(server, connection, load->name, graph, error);
+    struct model *model = model_create(registry, session->connection.user,
+                                       model_payer(session, load->name), load->name, graph, error);
     bool installed =
-        model && registry_put(load->name ? &server->models : &connection->models, model, error);
+        model && registry_put(load->name ? &registry->models : &session->models, model, error);
     if (installed)
         describe(load->request, model->name, graph);
     model_release(model);
@@ -107,9 +113,9 @@ static bool install(struct load *load, struct graph *graph, struct error *error)
 static bool admit(struct parse *parse, const struct graph *graph, struct error *error)
 {
     struct load *load = CONTAINER_OF(parse, struct load, parse);
-    struct connection *connection = load->request->connection;
-    if (!may_take_name(connection, load->name, error) ||
-        !budget_take(model_payer(connection, load->name), BUDGET_MODELS, model_cost(graph), error))
+    struct session *session = session_of(load->request->connection);
+    if (!may_take_name(session, load->name, error) ||
+        !budget_take(model_payer(session, load->name), BUDGET_MODELS, model_cost(graph), error))
         return false;
     load->deposit = model_cost(graph);
     return true;
@@ -119,13 +125,14 @@ static void on_parsed(struct parse *parse, struct graph *graph, struct error *er
 {
     struct load *load = CONTAINER_OF(parse, struct load, parse);
     struct request *request = load->request;
-    struct connection *connection = request->connection;
-    budget_refund(model_payer(connection, load->name), BUDGET_MODELS, load->deposit);
+    struct session *session = session_of(request->connection);
+    budget_refund(model_payer(session, load->name), BUDGET_MODELS, load->deposit);
     if (!graph)
-        budget_explain(&connection->server->account, BUDGET_REQUESTS, &parse->reservation, error);
-    DL_DELETE(connection->loads, load);
-    if (connection->loads)
-        parse_start(connection->server, &connection->loads->parse);
+        budget_explain(&session->service->accounts.total, BUDGET_REQUESTS, &parse->reservation,
+                       error);
+    DL_DELETE(session->loads, load);
+    if (session->loads)
+        parse_start(&session->service->registry, &session->loads->parse);
     message_buffer_free(&request->buffer); /* Loads are too rare for it to be worth keeping. */
     if (!graph && load->name)
         error_wrap(error, "model \"%s\"", load->name);
@@ -139,22 +146,22 @@ static void on_parsed(struct parse *parse, struct graph *graph, struct error *er
 static void stop_load(struct work *work)
 {
     struct load *load = CONTAINER_OF(work, struct load, work);
-    struct connection *connection = load->request->connection;
-    if (load == connection->loads) {
+    struct session *session = session_of(load->request->connection);
+    if (load == session->loads) {
         parse_cancel(&load->parse);
     } else {
-        DL_DELETE(connection->loads, load);
+        DL_DELETE(session->loads, load);
         request_release(load->request);
     }
 }
 
 static void start_load(struct load *load)
 {
-    struct connection *connection = load->request->connection;
+    struct session *session = session_of(load->request->connection);
     request_retain(load->request)->work = &load->work;
-    DL_APPEND(connection->loads, load);
-    if (load == connection->loads)
-        parse_start(connection->server, &load->parse);
+    DL_APPEND(session->loads, load);
+    if (load == session->loads)
+        parse_start(&session->service->registry, &load->parse);
 }
 
 static int by_location(const void *a, const void *b)
@@ -203,7 +210,7 @@ static bool read_name(struct load *load, const msgpack_object *name, struct erro
 {
     load->name = argument_string(name, "name", &load->request->arena, error);
     return load->name && model_check_name(load->name, error) &&
-           may_take_name(load->request->connection, load->name, error);
+           may_take_name(session_of(load->request->connection), load->name, error);
 }
 
 /* The worker draws on the pool as it goes. Without one, its graph is taken to be like the files. */
@@ -249,12 +256,12 @@ bool method_model_load(struct request *request, const msgpack_object *arguments,
 bool method_model_unload(struct request *request, const msgpack_object *arguments,
                          struct error *error)
 {
-    struct connection *connection = request->connection;
-    struct model *model = registry_find(connection, value_get(arguments, "model"), error);
-    if (!model || !may_change(connection, model, error))
+    struct session *session = session_of(request->connection);
+    struct model *model = session_find_model(session, value_get(arguments, "model"), error);
+    if (!model || !may_change(session, model, error))
         return false;
     bool private = model->kind == MODEL_PRIVATE;
-    registry_remove(private ? &connection->models : &connection->server->models, model);
+    registry_remove(private ? &session->models : &session->service->registry.models, model);
     request_reply_empty(request);
     return true;
 }
@@ -263,8 +270,8 @@ bool method_model_list(struct request *request, const msgpack_object *arguments,
                        struct error *error)
 {
     (void)arguments, (void)error;
-    const struct model *shared = request->connection->server->models;
-    const struct model *own = request->connection->models;
+    const struct model *shared = session_of(request->connection)->service->registry.models;
+    const struct model *own = session_of(request->connection)->models;
     struct packer reply = {0};
     pack_reply(&reply, request->id, 1);
     pack_string(&reply, "models");

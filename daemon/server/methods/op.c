@@ -5,6 +5,8 @@
 #include "ops/ops.h"
 #include "server/methods/attributes.h"
 #include "server/methods/methods.h"
+#include "server/run/inputs.h"
+#include "server/run/submit.h"
 
 enum {
     MAX_OPERANDS = 1U << 16U /* Inputs of one op, and outputs. */

@@ -6,6 +6,7 @@
 #include "proto/util/clock.h"
 #include "server/methods/methods.h"
 #include "server/models/registry.h"
+#include "server/wire/input.h"
 
 struct figure {
     const char *key;
@@ -18,26 +19,27 @@ static void pack_figures(struct packer *packer, const struct figure *figures, si
         pack_uint_entry(packer, figures[i].key, figures[i].value);
 }
 
-static void pack_limits(struct packer *packer, const struct connection *connection)
+static void pack_limits(struct packer *packer, const struct session *session)
 {
-    const struct options *options = connection->server->options;
-    const uint64_t *budgets = connection->account.limit;
+    const struct service *service = session->service;
+    const struct connection_limits *wire = &session->connection.set->limits;
+    const uint64_t *budgets = session->connection.account.limit;
     const struct figure limits[] = {
-        {"max_message_bytes", options->max_message},
+        {"max_message_bytes", wire->max_message},
         {"max_message_elements", MAX_MESSAGE_ELEMENTS},
         {"max_message_depth", FRAME_MAX_DEPTH},
         {"max_rank", MAX_RANK},
         {"max_tensor_elements", MAX_ELEMENTS},
-        {"max_batch", options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH},
-        {"max_in_flight", options->max_in_flight},
-        {"max_backlog_bytes", connection->server->max_backlog},
-        {"max_connections", connection->server->account.limit[BUDGET_CONNECTIONS]},
+        {"max_batch", service->max_batch},
+        {"max_in_flight", wire->max_in_flight},
+        {"max_backlog_bytes", wire->max_backlog},
+        {"max_connections", service->accounts.total.limit[BUDGET_CONNECTIONS]},
         {"request_bytes", budgets[BUDGET_REQUESTS]},
         {"model_bytes", budgets[BUDGET_MODELS]},
         {"shm_bytes", budgets[BUDGET_SHM]},
-        {"pool_bytes", connection->server->pool.limit},
+        {"pool_bytes", service->accounts.pool.limit},
         {"resident_bytes", budgets[BUDGET_RESIDENTS]},
-        {"device_bytes", queue_status(connection->server->queue).engine.device_limit},
+        {"device_bytes", queue_status(service->queue).engine.device_limit},
     };
     pack_map(packer, COUNT_OF(limits));
     pack_figures(packer, limits, COUNT_OF(limits));
@@ -56,7 +58,8 @@ static void pack_ops(struct packer *packer)
 bool method_info(struct request *request, const msgpack_object *arguments, struct error *error)
 {
     (void)arguments, (void)error;
-    const struct device_info *device = queue_device(request->connection->server->queue);
+    const struct session *session = session_of(request->connection);
+    const struct device_info *device = queue_device(session->service->queue);
     struct packer reply = {0};
     pack_reply(&reply, request->id, 5);
     pack_uint_entry(&reply, "protocol", PROTOCOL_VERSION);
@@ -68,7 +71,7 @@ bool method_info(struct request *request, const msgpack_object *arguments, struc
     pack_string_entry(&reply, "gl_version", device->gl_version);
     pack_string_entry(&reply, "family", device->family->name);
     pack_string(&reply, "limits");
-    pack_limits(&reply, request->connection);
+    pack_limits(&reply, session);
     pack_string(&reply, "ops");
     pack_ops(&reply);
     request_reply(request, &reply);
@@ -112,28 +115,28 @@ static bool is_visible(const struct connection *connection, const struct connect
     return user_controls(asker->user, connection->user->uid);
 }
 
-static void pack_models(struct packer *packer, const struct connection *asker)
+static void pack_models(struct packer *packer, const struct model *shared,
+                        const struct connection *asker)
 {
-    const struct server *server = asker->server;
-    const struct connection *connection;
-    size_t count = HASH_COUNT(server->models);
-    DL_FOREACH(server->connections, connection)
-        count += is_visible(connection, asker) ? HASH_COUNT(connection->models) : 0;
+    struct connection *connection;
+    size_t count = HASH_COUNT(shared);
+    DL_FOREACH(asker->set->all, connection)
+        count += is_visible(connection, asker) ? HASH_COUNT(session_of(connection)->models) : 0;
     pack_array(packer, count);
-    pack_model_table(packer, server->models);
-    DL_FOREACH(server->connections, connection)
+    pack_model_table(packer, shared);
+    DL_FOREACH(asker->set->all, connection)
         if (is_visible(connection, asker))
-            pack_model_table(packer, connection->models);
+            pack_model_table(packer, session_of(connection)->models);
 }
 
 static void pack_clients(struct packer *packer, const struct connection *asker)
 {
     const struct connection *connection;
     size_t count = 0;
-    DL_FOREACH(asker->server->connections, connection)
+    DL_FOREACH(asker->set->all, connection)
         count += is_visible(connection, asker);
     pack_array(packer, count);
-    DL_FOREACH(asker->server->connections, connection) {
+    DL_FOREACH(asker->set->all, connection) {
         if (!is_visible(connection, asker))
             continue;
         pack_map(packer, 5 + MEMORY_KEYS + REQUEST_STATS_KEYS);
@@ -150,11 +153,11 @@ static void pack_clients(struct packer *packer, const struct connection *asker)
 bool method_stats(struct request *request, const msgpack_object *arguments, struct error *error)
 {
     (void)arguments, (void)error;
-    const struct server *server = request->connection->server;
-    struct queue_status status = queue_status(server->queue);
+    const struct service *service = session_of(request->connection)->service;
+    struct queue_status status = queue_status(service->queue);
     const struct figure figures[] = {
-        {"uptime_ns", clock_ns() - server->started_ns},
-        {"connections", server->account.used[BUDGET_CONNECTIONS]},
+        {"uptime_ns", clock_ns() - service->started_ns},
+        {"connections", service->accounts.total.used[BUDGET_CONNECTIONS]},
         {"batches", status.batches},
         {"dispatches", status.engine.dispatches},
         {"programs_compiled", status.engine.programs_compiled},
@@ -168,11 +171,11 @@ bool method_stats(struct request *request, const msgpack_object *arguments, stru
     };
     struct packer reply = {0};
     pack_reply(&reply, request->id, REQUEST_STATS_KEYS + COUNT_OF(figures) + MEMORY_KEYS + 2);
-    request_stats_pack(&reply, &server->stats);
+    request_stats_pack(&reply, &service->stats);
     pack_figures(&reply, figures, COUNT_OF(figures));
-    pack_memory(&reply, &server->account);
+    pack_memory(&reply, &service->accounts.total);
     pack_string(&reply, "models");
-    pack_models(&reply, request->connection);
+    pack_models(&reply, service->registry.models, request->connection);
     pack_string(&reply, "clients");
     pack_clients(&reply, request->connection);
     request_reply(request, &reply);

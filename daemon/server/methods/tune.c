@@ -16,14 +16,14 @@ static bool read_choice(const msgpack_object *value, const struct device_info *d
     return argument_refuse(value, choice_names[choice], "a variant that this device offers", error);
 }
 
-static bool remember(struct connection *connection, struct variants variants, struct error *error)
+static bool remember(struct session *session, struct variants variants, struct error *error)
 {
-    if (!user_controls(connection->user, geteuid()))
+    if (!user_controls(session->connection.user, geteuid()))
         return error_set(error, STATUS_PERMISSION_DENIED,
                          "only root and the daemon's own user may tune it for everyone");
-    if (!tuning_save(queue_device(connection->server->queue), variants, error))
+    if (!tuning_save(queue_device(session->service->queue), variants, error))
         return false;
-    connection->server->variants = variants;
+    session->service->variants = variants;
     return true;
 }
 
@@ -50,9 +50,9 @@ static void pack_offered(struct packer *packer, const struct device_info *device
 
 bool method_tune(struct request *request, const msgpack_object *arguments, struct error *error)
 {
-    struct connection *connection = request->connection;
-    const struct device_info *device = queue_device(connection->server->queue);
-    struct variants variants = *connection->variants;
+    struct session *session = session_of(request->connection);
+    const struct device_info *device = queue_device(session->service->queue);
+    struct variants variants = *session->variants;
     bool chose = false, for_everyone;
     for (int choice = 0; choice < CHOICE_COUNT; choice++) {
         const msgpack_object *value = value_get(arguments, choice_names[choice]);
@@ -61,11 +61,11 @@ bool method_tune(struct request *request, const msgpack_object *arguments, struc
         chose |= value != NULL;
     }
     if (!argument_flag(value_get(arguments, "remember"), "remember", &for_everyone, error) ||
-        (for_everyone && !remember(connection, variants, error)))
+        (for_everyone && !remember(session, variants, error)))
         return false;
     if (chose) {
-        connection->own_variants = variants;
-        connection->variants = &connection->own_variants;
+        session->own_variants = variants;
+        session->variants = &session->own_variants;
     }
 
     struct packer reply = {0};

@@ -3,7 +3,6 @@
 #include <malloc.h>
 
 #include "ops/ops.h"
-#include "server/models/registry.h"
 
 static void drop_graph(struct parse *parse)
 {
@@ -33,14 +32,13 @@ static void put_weights_away(uv_work_t *work)
 static void finish(uv_work_t *work, int status)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    struct server *server = work->loop->data;
     if (status == UV_ECANCELED) {
         error_set(&parse->error, STATUS_CANCELLED, "the load was cancelled");
         drop_graph(parse);
     }
     struct graph *graph = parse->graph;
     struct error error = parse->error;
-    server->parsing--;
+    parse->registry->parsing--;
     parse->done(parse, graph, &error);
     graph_release(graph);
     malloc_trim(0); /* The parser's scratch, and the graph if it was a second copy. */
@@ -54,7 +52,7 @@ static void on_read(uv_work_t *work, int status)
     if (parse->cancelled) {
         finish(work, UV_ECANCELED);
     } else if (!parse->graph || parse->any_ops ||
-               registry_has_graph(work->loop->data, parse->graph)) {
+               registry_has_graph(parse->registry, parse->graph)) {
         finish(work, status);
     } else if (parse->admit(parse, parse->graph, &parse->error)) {
         uv_queue_work(work->loop, work, put_weights_away, finish);
@@ -64,11 +62,12 @@ static void on_read(uv_work_t *work, int status)
     }
 }
 
-void parse_start(struct server *server, struct parse *parse)
+void parse_start(struct registry *registry, struct parse *parse)
 {
     parse->graph = NULL;
-    server->parsing++;
-    uv_queue_work(&server->loop, &parse->work, read_graph, on_read);
+    parse->registry = registry;
+    registry->parsing++;
+    uv_queue_work(registry->loop, &parse->work, read_graph, on_read);
 }
 
 void parse_cancel(struct parse *parse)

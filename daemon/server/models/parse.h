@@ -3,7 +3,7 @@
 #define TKD_SERVER_MODELS_PARSE_H
 
 #include "onnx/onnx.h"
-#include "server/process/server.h"
+#include "server/models/registry.h"
 
 /* The caller sets `admit`, `done` and either `path` or the bytes, which last until `done`. */
 struct parse {
@@ -19,13 +19,14 @@ struct parse {
     /* Gets NULL and the error, or a graph that only model_create() keeps. It may free the parse. */
     void (*done)(struct parse *parse, struct graph *graph, struct error *error);
 
+    struct registry *registry;
     uv_work_t work;
     bool cancelled;
     struct graph *graph;
     struct error error;
 };
 
-void parse_start(struct server *server, struct parse *parse);
+void parse_start(struct registry *registry, struct parse *parse);
 /* Skips the work that has not begun. `done` is called either way. */
 void parse_cancel(struct parse *parse);
 

@@ -2,8 +2,12 @@
 #ifndef TKD_SERVER_MODELS_REGISTRY_H
 #define TKD_SERVER_MODELS_REGISTRY_H
 
-#include "proto/value.h"
-#include "server/wire/connection.h"
+#include <uv.h>
+
+#include "queue/queue.h"
+#include "server/accounts/stats.h"
+#include "server/accounts/user.h"
+#include "server/models/sequence.h"
 
 #define PRIVATE_MODEL_MARK '#'
 
@@ -26,9 +30,19 @@ struct shared_graph {
     size_t device_bytes;
 };
 
+struct registry {
+    uv_loop_t *loop;
+    struct queue *queue;
+    struct accounts *accounts;
+    struct model *models; /* Named and served. A private one is in a table of its connection's. */
+    struct shared_graph *graphs;
+    uint64_t last_private_model;
+    size_t parsing; /* Models that workers are reading. */
+};
+
 /* A table holds one reference, and so does each request, which therefore outlasts an unload. */
 struct model {
-    struct server *server;
+    struct registry *registry;
     char name[MAX_MODEL_NAME + 1];
     UT_hash_handle hh;
     size_t references;
@@ -39,30 +53,27 @@ struct model {
     struct request_stats stats;
     uint64_t plans_built, plan_hits;
     bool seeded; /* Has a node with a seed. */
-    struct sequence *sequences;
+    struct model_sequences sequences;
 };
 
 bool model_check_name(const char *name, struct error *error);
 
 /*
- * Makes a model with one reference, in no table. It is served if there is no `loader`, and private
- * if there is no `name`. It retains the graph, or an identical one that is already loaded.
+ * Makes a model with one reference, in no table. It is served if there is no `owner` or `payer`,
+ * and private if there is no `name`. It retains the graph, or an identical one that is already
+ * loaded.
  */
-struct model *model_create(struct server *server, struct connection *loader, const char *name,
-                           struct graph *graph, struct error *error);
-/* What a client's model of this graph costs, and who pays. */
+struct model *model_create(struct registry *registry, struct user *owner, struct account *payer,
+                           const char *name, struct graph *graph, struct error *error);
+/* What a client's model of this graph costs. */
 size_t model_cost(const struct graph *graph);
-struct account *model_payer(struct connection *loader, const char *name);
 struct model *model_retain(struct model *model);
 void model_release(struct model *model);
 void model_record_job(struct model *model, const struct job *job);
 
 /* Whether model_create() would share an identical graph, and not keep this one. */
-bool registry_has_graph(const struct server *server, const struct graph *graph);
+bool registry_has_graph(const struct registry *registry, const struct graph *graph);
 struct model *registry_get(const struct model *table, const char *name);
-/* The model that a request names, among those that its connection can see. */
-struct model *registry_find(const struct connection *connection, const msgpack_object *name,
-                            struct error *error);
 /* Retains the model, in place of any other of its name. */
 bool registry_put(struct model **table, struct model *model, struct error *error);
 void registry_remove(struct model **table, struct model *model);

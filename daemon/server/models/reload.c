@@ -6,10 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/log.h"
-#include "server/methods/methods.h"
+#include "proto/util/macros.h"
 #include "server/models/parse.h"
 #include "server/models/warmup.h"
 
@@ -20,34 +19,15 @@ enum {
     WARMUP_LIMIT_MS = 120000 /* A model that loops for ever on zeros must not hold up the rest. */
 };
 
-enum outcome {
-    OUTCOME_UNCHANGED,
-    OUTCOME_LOADED,
-    OUTCOME_REMOVED,
-    OUTCOME_FAILED,
-};
-
-struct reload_entry {
-    const char *name, *path;
-    enum outcome outcome;
-    struct error error;
-    struct reload_entry *prev, *next;
-};
-
-struct waiter {
-    struct request *request;
-    struct waiter *next;
-};
-
 struct reload {
-    struct server *server;
+    struct model_folder *folder;
     struct arena arena; /* Holds the entries of one pass. */
     struct reload_entry *entries, *current;
     struct parse parse;
     struct warmup warmup; /* Has a model only while it runs. */
     uv_timer_t warmup_limit;
     /* Those who ask during a pass wait for another, since this one may have missed their change. */
-    struct waiter *waiters, *next_waiters;
+    struct reload_waiter *waiters, *next_waiters;
     bool again, stopped;
 };
 
@@ -87,14 +67,14 @@ static struct reload_entry *add_entry(struct reload *reload, const char *name, s
 static bool add_file(struct reload *reload, const char *file)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", reload->server->options->models, file);
+    snprintf(path, sizeof path, "%s/%s", reload->folder->path, file);
     struct reload_entry *entry = add_entry(reload, file, strlen(file) - SUFFIX_LENGTH);
     return entry && (entry->path = arena_string(&reload->arena, path, strlen(path)));
 }
 
 static bool list_files(struct reload *reload, struct error *error)
 {
-    const char *folder = reload->server->options->models;
+    const char *folder = reload->folder->path;
     struct dirent **files;
     int count = scandir(folder, &files, is_model_file, alphasort);
     if (count < 0)
@@ -111,7 +91,7 @@ static bool list_files(struct reload *reload, struct error *error)
 static void remove_missing(struct reload *reload)
 {
     struct model *model, *next;
-    HASH_ITER(hh, reload->server->models, model, next) {
+    HASH_ITER(hh, reload->folder->registry->models, model, next) {
         struct reload_entry *entry = reload->entries;
         while (entry && strcmp(entry->name, model->name) != 0)
             entry = entry->next;
@@ -121,52 +101,16 @@ static void remove_missing(struct reload *reload)
         entry = add_entry(reload, model->name, strlen(model->name));
         if (entry)
             entry->outcome = OUTCOME_REMOVED;
-        registry_remove(&reload->server->models, model);
+        registry_remove(&reload->folder->registry->models, model);
     }
-}
-
-static void pack_outcome(struct packer *reply, const char *key, const struct reload_entry *entries,
-                         enum outcome outcome)
-{
-    size_t count = 0;
-    const struct reload_entry *entry;
-    DL_FOREACH(entries, entry)
-        count += entry->outcome == outcome;
-    pack_string(reply, key);
-    pack_array(reply, count);
-    DL_FOREACH(entries, entry) {
-        if (entry->outcome == outcome && outcome == OUTCOME_FAILED) {
-            pack_map(reply, 3);
-            pack_string_entry(reply, "model", entry->name);
-            pack_string_entry(reply, "code", status_name(entry->error.code));
-            pack_string_entry(reply, "message", entry->error.message);
-        } else if (entry->outcome == outcome) {
-            pack_string(reply, entry->name);
-        }
-    }
-}
-
-static void reply_with_outcomes(struct request *request, const struct reload_entry *entries)
-{
-    struct packer reply = {0};
-    pack_reply(&reply, request->id, 3);
-    pack_outcome(&reply, "loaded", entries, OUTCOME_LOADED);
-    pack_outcome(&reply, "removed", entries, OUTCOME_REMOVED);
-    pack_outcome(&reply, "failed", entries, OUTCOME_FAILED);
-    request_reply(request, &reply);
 }
 
 /* `error` is NULL if the pass was completed. */
 static void end_pass(struct reload *reload, const struct error *error)
 {
-    struct waiter *waiter, *next;
-    LL_FOREACH_SAFE(reload->waiters, waiter, next) {
-        if (error)
-            request_fail(waiter->request, error);
-        else
-            reply_with_outcomes(waiter->request, reload->entries);
-        request_release(waiter->request);
-    }
+    struct reload_waiter *waiter, *next;
+    LL_FOREACH_SAFE(reload->waiters, waiter, next)
+        waiter->done(waiter, reload->entries, error);
     reload->waiters = NULL;
     reload->entries = NULL;
     arena_free(&reload->arena);
@@ -198,13 +142,14 @@ static void next_pass(struct reload *reload)
         log_error("%s", error.message);
         end_pass(reload, &error);
     }
-    reload->server->reload = NULL;
+    reload->folder->reload = NULL;
     uv_close((uv_handle_t *)&reload->warmup_limit, free_reload);
 }
 
 static const struct model *now_served(const struct reload *reload)
 {
-    const struct model *model = registry_get(reload->server->models, reload->current->name);
+    const struct model *model =
+        registry_get(reload->folder->registry->models, reload->current->name);
     return model && model->kind == MODEL_SERVED ? model : NULL;
 }
 
@@ -226,7 +171,7 @@ static void on_warmed(struct warmup *warmup, const struct error *failure)
     if (failure && now_served(reload) &&
         (failure->code == STATUS_UNSUPPORTED || failure->code == STATUS_INTERNAL)) {
         reject(reload, failure);
-    } else if (!registry_put(&reload->server->models, warmup->model, &error)) {
+    } else if (!registry_put(&reload->folder->registry->models, warmup->model, &error)) {
         reject(reload, &error);
     } else {
         entry->outcome = OUTCOME_LOADED;
@@ -262,11 +207,12 @@ static void on_parsed(struct parse *parse, struct graph *graph, struct error *er
     }
     reload->warmup = (struct warmup){.done = on_warmed};
     if (graph && model_check_name(name, error))
-        reload->warmup.model = model_create(reload->server, NULL, name, graph, error);
+        reload->warmup.model =
+            model_create(reload->folder->registry, NULL, NULL, name, graph, error);
     if (!reload->warmup.model) {
         reject(reload, error);
         advance(reload);
-    } else if (warmup_start(&reload->warmup, error)) {
+    } else if (warmup_start(&reload->warmup, *reload->folder->variants, error)) {
         uv_timer_start(&reload->warmup_limit, on_warmup_limit, WARMUP_LIMIT_MS, 0);
     } else {
         on_warmed(&reload->warmup, error);
@@ -283,7 +229,7 @@ static void advance(struct reload *reload)
     } else if (reload->current) {
         reload->parse = (struct parse){
             .path = reload->current->path, .admit = has_good_name, .done = on_parsed};
-        parse_start(reload->server, &reload->parse);
+        parse_start(reload->folder->registry, &reload->parse);
         return;
     } else {
         remove_missing(reload);
@@ -292,56 +238,37 @@ static void advance(struct reload *reload)
     next_pass(reload);
 }
 
-/* `waiter` may be NULL. */
-static bool ask_for_pass(struct server *server, struct waiter *waiter)
+bool reload_request(struct model_folder *folder, struct reload_waiter *waiter)
 {
-    bool under_way = server->reload != NULL;
+    bool under_way = folder->reload != NULL;
     if (!under_way)
-        server->reload = calloc(1, sizeof *server->reload);
-    struct reload *reload = server->reload;
+        folder->reload = calloc(1, sizeof *folder->reload);
+    struct reload *reload = folder->reload;
     if (!reload)
         return false;
     reload->again = true;
-    if (waiter) {
-        request_retain(waiter->request);
+    if (waiter)
         LL_PREPEND(reload->next_waiters, waiter);
-    }
     if (!under_way) {
-        reload->server = server;
-        uv_timer_init(&server->loop, &reload->warmup_limit);
+        reload->folder = folder;
+        uv_timer_init(folder->registry->loop, &reload->warmup_limit);
         next_pass(reload);
     }
     return true;
 }
 
-void reload_start(struct server *server)
+void reload_start(struct model_folder *folder)
 {
-    if (server->options->models && !ask_for_pass(server, NULL))
+    if (folder->path && !reload_request(folder, NULL))
         log_error("cannot load the models folder: out of memory");
 }
 
-void reload_stop(struct server *server)
+void reload_stop(struct model_folder *folder)
 {
-    struct reload *reload = server->reload;
+    struct reload *reload = folder->reload;
     if (!reload)
         return;
     reload->stopped = true;
     if (reload->warmup.model)
         warmup_cancel(&reload->warmup);
-}
-
-bool method_reload(struct request *request, const msgpack_object *arguments, struct error *error)
-{
-    (void)arguments;
-    struct server *server = request->connection->server;
-    if (!user_controls(request->connection->user, geteuid()))
-        return error_set(error, STATUS_PERMISSION_DENIED,
-                         "only root and the daemon's own user may reload its models");
-    if (!server->options->models)
-        return error_set(error, STATUS_NOT_FOUND, "the daemon was started without --models");
-    struct waiter *waiter = request_alloc(request, 1, sizeof *waiter, error);
-    if (!waiter || !request_defer(request, 0, error))
-        return false;
-    waiter->request = request;
-    return ask_for_pass(server, waiter) || error_no_memory(error);
 }

@@ -48,17 +48,17 @@ static struct task *make_task(struct graph *graph, struct variants variants, str
         &(struct task_request){graph, inputs, outputs, block->output_count, variants}, error);
 }
 
-bool warmup_start(struct warmup *warmup, struct error *error)
+bool warmup_start(struct warmup *warmup, struct variants variants, struct error *error)
 {
     struct graph *graph = warmup->model->shared->graph;
     warmup->job = (struct job){
-        .task = make_task(graph, warmup->model->server->variants, &warmup->arena, error),
+        .task = make_task(graph, variants, &warmup->arena, error),
         .graph = graph,
         .on_return = on_return,
         .ticket = {PRIORITY_NORMAL, WARMUP_USER},
     };
     if (warmup->job.task)
-        queue_submit(warmup->model->server->queue, &warmup->job);
+        queue_submit(warmup->model->registry->queue, &warmup->job);
     else
         arena_free(&warmup->arena);
     return warmup->job.task != NULL;
@@ -66,5 +66,5 @@ bool warmup_start(struct warmup *warmup, struct error *error)
 
 void warmup_cancel(struct warmup *warmup)
 {
-    queue_abandon(warmup->model->server->queue, &warmup->job);
+    queue_abandon(warmup->model->registry->queue, &warmup->job);
 }

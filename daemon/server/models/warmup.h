@@ -14,7 +14,7 @@ struct warmup {
 };
 
 /* The caller has set `model` and `done`. If this fails, `done` is not called. */
-bool warmup_start(struct warmup *warmup, struct error *error);
+bool warmup_start(struct warmup *warmup, struct variants variants, struct error *error);
 void warmup_cancel(struct warmup *warmup);
 
 #endif

@@ -1,23 +1,21 @@
 #include "server/process/server.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "device/family.h"
 #include "proto/util/clock.h"
-#include "server/models/registry.h"
-#include "server/models/reload.h"
+#include "queue/progress.h"
+#include "server/methods/dispatch.h"
 #include "server/process/sizing.h"
 #include "server/process/systemd.h"
+#include "server/run/submit.h"
+#include "server/session/session.h"
 #include "server/setup/fallback.h"
+#include "server/setup/self_test.h"
 #include "server/setup/tuning.h"
-#include "server/wire/connection.h"
 
 /* v3d has taken most of a minute over one shader. */
 #define COMPILE_LIMIT_NS (15 * 60 * NS_PER_SECOND)
@@ -27,9 +25,40 @@ enum {
     TICK_MS = 1000,
     IDLE_TICKS_BEFORE_FORGETTING = 3,
     STOP_LIMIT_MS = 3000, /* For the GPU thread and the workers to end what they are in. */
-    ACCEPTS_AT_ONCE = 64,
-    MAX_REGIONS = 16384,
-    RESERVED_DESCRIPTORS = 64, /* For the driver, model files and memfds on their way in. */
+};
+
+enum phase {
+    PHASE_STARTING, /* The self-test and the models folder; clients wait in the backlog. */
+    PHASE_SERVING,
+    PHASE_DRAINING, /* Accepted work goes on; new work is refused. */
+    PHASE_STOPPING, /* Connections are closed, and what work is left has been told to stop. */
+    PHASE_STOPPED,
+};
+
+struct server {
+    const struct options *options;
+    enum phase phase;
+    int exit_status;
+    uint64_t memory; /* That the daemon fits itself to. */
+    struct service service;
+    struct self_test self_test;
+    struct progress progress, compiler_progress;
+    uint64_t idle_ticks;     /* In a row, with no client. */
+    uint64_t last_client_id; /* As of the last tick. */
+
+    uv_loop_t loop;
+    uv_async_t returns;
+    uv_prepare_t before_sleep;
+    uv_timer_t tick, phase_limit;
+    uv_signal_t signals[3];
+};
+
+static const struct transport_handler handler = {
+    .connection_size = sizeof(struct session),
+    .on_open = session_open,
+    .on_message = dispatch,
+    .on_writable = run_resume_parked,
+    .on_close = session_close,
 };
 
 static struct server *server_of(const void *handle)
@@ -37,39 +66,26 @@ static struct server *server_of(const void *handle)
     return ((const uv_handle_t *)handle)->loop->data;
 }
 
-static void on_arrival(uv_poll_t *handle, int status, int events)
+static const char *activity(const struct server *server)
 {
-    (void)status, (void)events;
-    struct server *server = server_of(handle);
-    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
-        int fd = accept4(server->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) {
-            connection_open(server, fd);
-            continue;
-        }
-        if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-            log_warning("new clients must wait: %s", strerror(errno));
-            uv_poll_stop(handle); /* Until the next tick. */
-        }
-        break;
-    }
+    if (server->phase > PHASE_SERVING)
+        return NULL;
+    if (server->self_test.graph)
+        return "Testing";
+    return server->service.folder.reload ? "Loading models" : "Serving";
 }
 
-static void watch_gpu(struct server *server);
-
-static void on_tick(uv_timer_t *handle)
+static void tell_systemd(const struct server *server,
+                         void (*say)(const struct systemd_status *status))
 {
-    struct server *server = server_of(handle);
-    watch_gpu(server);
-    message_pool_age(&server->buffers);
-    server->idle_ticks = server->connections ? 0 : server->idle_ticks + 1;
-    if (server->idle_ticks == IDLE_TICKS_BEFORE_FORGETTING)
-        queue_forget(server->queue, SINGLE_OPS);
-    struct connection *connection;
-    DL_FOREACH(server->connections, connection)
-        input_check_timeout(connection);
-    if (server->phase == PHASE_SERVING)
-        uv_poll_start(&server->arrivals, UV_READABLE, on_arrival);
+    const struct service *service = &server->service;
+    say(&(struct systemd_status){
+        .activity = activity(server),
+        .device = queue_device(service->queue),
+        .models = HASH_COUNT(service->registry.models),
+        .connections = service->accounts.total.used[BUDGET_CONNECTIONS],
+        .results = service->stats.answers[STATUS_OK],
+    });
 }
 
 static void on_stop_limit(uv_timer_t *handle)
@@ -81,11 +97,9 @@ static void on_stop_limit(uv_timer_t *handle)
 
 static void stop_listening(struct server *server)
 {
-    if (server->listener.fd >= 0)
-        uv_close((uv_handle_t *)&server->arrivals, NULL);
-    listener_close(&server->listener);
-    self_test_cancel(server);
-    reload_stop(server);
+    transport_stop_listening(&server->service.transport);
+    self_test_cancel(&server->self_test);
+    reload_stop(&server->service.folder);
 }
 
 static void stop(struct server *server, const char *reason)
@@ -95,9 +109,7 @@ static void stop(struct server *server, const char *reason)
     server->phase = PHASE_STOPPING;
     systemd_say_stopping(reason);
     stop_listening(server);
-    struct connection *connection;
-    DL_FOREACH(server->connections, connection)
-        connection_hang_up(connection, STATUS_UNAVAILABLE, reason);
+    transport_hang_up(&server->service.transport, STATUS_UNAVAILABLE, reason);
     uv_timer_start(&server->phase_limit, on_stop_limit, STOP_LIMIT_MS, 0);
 }
 
@@ -114,15 +126,18 @@ static void give_up(struct server *server, const char *reason)
 static void watch_compiler(struct server *server, uint64_t stuck_ns)
 {
     uint64_t limit_ns = server->options->hang_timeout_ns;
-    if (limit_ns > 0 && stuck_ns >= MAX(limit_ns, COMPILE_LIMIT_NS))
+    if (limit_ns > 0 && stuck_ns >= MAX(limit_ns, COMPILE_LIMIT_NS)) {
         give_up(server, "the driver's shader compiler has hung");
-    else
-        systemd_say_compiling(server);
+        return;
+    }
+    if (server->phase == PHASE_STARTING)
+        systemd_extend_start();
+    tell_systemd(server, systemd_say_alive);
 }
 
 static void watch_gpu(struct server *server)
 {
-    struct queue_status status = queue_status(server->queue);
+    struct queue_status status = queue_status(server->service.queue);
     uint64_t limit_ns = server->options->hang_timeout_ns, interval_ns = TICK_MS * NS_PER_MS;
     uint64_t stuck_ns =
         progress_look(&server->progress, status.compiling ? 0 : status.step, interval_ns);
@@ -131,24 +146,47 @@ static void watch_gpu(struct server *server)
     if (status.compiling)
         watch_compiler(server, compiling_ns);
     else if (stuck_ns == 0)
-        systemd_say_alive(server);
+        tell_systemd(server, systemd_say_alive);
     else if (limit_ns > 0 && stuck_ns >= limit_ns)
         give_up(server, "the GPU has hung: one step has taken longer than --hang-timeout");
 }
 
-static void on_self_test(struct server *server, const struct error *error)
+static void forget_ops_if_idle(struct server *server)
 {
+    const struct transport *transport = &server->service.transport;
+    if (transport->last_id != server->last_client_id)
+        server->idle_ticks = 0;
+    server->last_client_id = transport->last_id;
+    server->idle_ticks = transport->connections.all ? 0 : server->idle_ticks + 1;
+    if (server->idle_ticks == IDLE_TICKS_BEFORE_FORGETTING)
+        queue_forget(server->service.queue, SINGLE_OPS);
+}
+
+static void on_tick(uv_timer_t *handle)
+{
+    struct server *server = server_of(handle);
+    watch_gpu(server);
+    forget_ops_if_idle(server);
+    transport_tick(&server->service.transport);
+    if (server->phase == PHASE_SERVING)
+        transport_listen(&server->service.transport);
+}
+
+static void on_self_test(struct self_test *test, const struct error *error)
+{
+    struct server *server = CONTAINER_OF(test, struct server, self_test);
     if (server->phase != PHASE_STARTING)
         return;
     if (!error) {
-        reload_start(server);
+        reload_start(&server->service.folder);
         return;
     }
     struct error refusal = *error;
     bool blameless = error->code == STATUS_TOO_LARGE || error->code == STATUS_OVERLOADED;
-    error_wrap(&refusal, "%s %s the self-test", queue_device(server->queue)->renderer,
+    error_wrap(&refusal, "%s %s the self-test", queue_device(server->service.queue)->renderer,
                blameless ? "has no room for" : "fails");
-    on_arrival(&server->arrivals, 0, 0); /* Else they wait on, and have systemd start another. */
+    /* Else the clients wait on, and have systemd start another daemon. */
+    transport_accept(&server->service.transport);
     give_up(server, refusal.message);
     if (!blameless)
         server->exit_status = EXIT_WRONG_DEVICE;
@@ -163,12 +201,9 @@ static void on_drain_limit(uv_timer_t *handle)
 static void drain(struct server *server)
 {
     systemd_say_stopping("finishing the accepted requests");
-    if (server->phase == PHASE_SERVING && !server->listener.inherited)
-        on_arrival(&server->arrivals, 0, 0);
-    /* What can be read from clients at once counts as accepted. */
-    struct connection *connection;
-    DL_FOREACH(server->connections, connection)
-        input_receive(connection);
+    if (server->phase == PHASE_SERVING && !server->service.transport.listener.inherited)
+        transport_accept(&server->service.transport);
+    transport_drain(&server->service.transport);
     server->phase = PHASE_DRAINING;
     stop_listening(server);
     uv_timer_start(&server->phase_limit, on_drain_limit,
@@ -180,7 +215,7 @@ static void on_signal(uv_signal_t *handle, int number)
     struct server *server = server_of(handle);
     if (number == SIGHUP) {
         if (server->phase <= PHASE_SERVING && !server->self_test.graph)
-            reload_start(server);
+            reload_start(&server->service.folder);
     } else if (server->phase <= PHASE_SERVING) {
         log_info("stopping");
         drain(server);
@@ -192,8 +227,8 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_returns(uv_async_t *handle)
 {
     struct server *server = server_of(handle);
-    queue_collect(server->queue);
-    if (queue_status(server->queue).lost)
+    queue_collect(server->service.queue);
+    if (queue_status(server->service.queue).lost)
         give_up(server, "the GPU was lost");
 }
 
@@ -201,18 +236,19 @@ static void on_returns(uv_async_t *handle)
 static void on_before_sleep(uv_prepare_t *handle)
 {
     struct server *server = server_of(handle);
-    while (server->dirty)
-        connection_service(server->dirty);
-    if (server->phase == PHASE_STARTING && !server->self_test.graph && !server->reload) {
+    struct service *service = &server->service;
+    transport_flush(&service->transport);
+    if (server->phase == PHASE_STARTING && !server->self_test.graph && !service->folder.reload) {
         server->phase = PHASE_SERVING;
-        uv_poll_start(&server->arrivals, UV_READABLE, on_arrival);
-        log_info("listening on %s", server->listener.path);
-        systemd_say_ready(server);
+        transport_listen(&service->transport);
+        log_info("listening on %s", service->transport.listener.path);
+        tell_systemd(server, systemd_say_ready);
     }
-    if (server->phase == PHASE_DRAINING && !server->connections)
+    if (server->phase == PHASE_DRAINING && !service->transport.connections.all)
         stop(server, "the daemon has stopped");
-    queue_flush(server->queue);
-    if (server->phase == PHASE_STOPPING && queue_length(server->queue) == 0 && !server->parsing) {
+    queue_flush(service->queue);
+    if (server->phase == PHASE_STOPPING && queue_length(service->queue) == 0 &&
+        !service->registry.parsing) {
         server->phase = PHASE_STOPPED;
         uv_stop(&server->loop);
     }
@@ -229,45 +265,24 @@ static bool open_queue(struct server *server, struct error *error)
     struct queue_options queue_options = {
         .engine = {{options->device, options->family ? family_named(options->family) : NULL,
                     options->baseline}},
-        .scheduler = {.max_batch = options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH,
+        .scheduler = {.max_batch = server->service.max_batch,
                       .fill_batches = options->max_batch || options->batch_delay_ns,
                       .delay_ns = options->batch_delay_ns},
         .notify = notify_loop,
         .context = &server->returns,
     };
-    sizing_for_engine(server, &queue_options.engine);
-    server->queue = queue_open(&queue_options, error);
-    if (!server->queue)
+    sizing_for_engine(options, server->memory, &queue_options.engine);
+    server->service.queue = queue_open(&queue_options, error);
+    if (!server->service.queue)
         return false;
-    const struct device_info *device = queue_device(server->queue);
+    const struct device_info *device = queue_device(server->service.queue);
     log_info("version %s on %s (%s) as family %s, %s", TKD_VERSION, device->renderer,
              device->gl_version, device->family->name,
              device->software ? "a software renderer: no GPU is in use" : "a hardware GPU");
-    if (fallback_check(device, options, error))
+    if (fallback_check(device, options->device != NULL, options->require_gpu, error))
         return true;
-    queue_close(server->queue);
+    queue_close(server->service.queue);
     return false;
-}
-
-/* A budget above the descriptors that there are would let one user take them all. */
-static uint64_t connection_limit(uint64_t wanted)
-{
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-    uint64_t room = files.rlim_max - MIN(RESERVED_DESCRIPTORS, files.rlim_max / 2);
-    if (room < wanted)
-        log_warning("the limit on open files leaves room for only %" PRIu64 " connections", room);
-    return MIN(wanted, room);
-}
-
-static void set_limits(struct server *server)
-{
-    sizing_for_clients(server);
-    uint64_t *limit = server->account.limit;
-    limit[BUDGET_REGIONS] = MAX_REGIONS;
-    limit[BUDGET_CONNECTIONS] = connection_limit(server->options->max_connections);
 }
 
 static bool open_handles(struct server *server, struct error *error)
@@ -275,8 +290,6 @@ static bool open_handles(struct server *server, struct error *error)
     static const int signals[COUNT_OF(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
     uv_loop_t *loop = &server->loop;
     int failure = uv_async_init(loop, &server->returns, on_returns);
-    if (!failure)
-        failure = uv_poll_init(loop, &server->arrivals, server->listener.fd);
     for (size_t i = 0; !failure && i < COUNT_OF(signals); i++) {
         failure = uv_signal_init(loop, &server->signals[i]);
         if (!failure)
@@ -285,7 +298,6 @@ static bool open_handles(struct server *server, struct error *error)
     uv_timer_init(loop, &server->phase_limit);
     uv_timer_init(loop, &server->tick);
     uv_timer_start(&server->tick, on_tick, TICK_MS, TICK_MS);
-    uv_idle_init(loop, &server->unthrottler);
     uv_prepare_init(loop, &server->before_sleep);
     uv_prepare_start(&server->before_sleep, on_before_sleep);
     return !failure || error_set(error, STATUS_INTERNAL, "cannot start: %s", uv_strerror(failure));
@@ -300,22 +312,34 @@ static void close_handle(uv_handle_t *handle, void *context)
 
 static bool serve(struct server *server, struct error *error)
 {
-    if (!reload_check_folder(server->options->models, error) ||
-        !listener_open(&server->listener, server->options->socket, error) ||
+    const struct options *options = server->options;
+    struct service *service = &server->service;
+    if (!reload_check_folder(options->models, error) ||
+        !transport_open(&service->transport, &server->loop, options->socket, &service->accounts,
+                        &handler, error) ||
         !open_handles(server, error) || !open_queue(server, error))
         return false;
-    set_limits(server);
-    server->variants = tuning_load(queue_device(server->queue));
-    self_test_start(server, on_self_test);
+    sizing_for_clients(options, server->memory, service);
+    service->variants = tuning_load(queue_device(service->queue));
+    service->registry = (struct registry){&server->loop, service->queue, &service->accounts};
+    service->folder =
+        (struct model_folder){options->models, &service->registry, &service->variants};
+    server->self_test = (struct self_test){service->queue, &service->variants, on_self_test};
+    self_test_start(&server->self_test);
     uv_run(&server->loop, UV_RUN_DEFAULT);
-    registry_clear(&server->models);
-    queue_close(server->queue);
+    registry_clear(&service->registry.models);
+    queue_close(service->queue);
     return true;
 }
 
 int server_run(const struct options *options)
 {
-    struct server server = {.options = options, .started_ns = clock_ns(), .listener.fd = -1};
+    struct server server = {
+        .options = options,
+        .memory = sizing_memory(options),
+        .service = {.started_ns = clock_ns(),
+                    .max_batch = options->max_batch ? options->max_batch : DEFAULT_MAX_BATCH},
+    };
     int failure = uv_loop_init(&server.loop);
     if (failure) {
         log_error("cannot start: %s", uv_strerror(failure));
@@ -330,7 +354,6 @@ int server_run(const struct options *options)
     uv_walk(&server.loop, close_handle, NULL);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);
-    listener_close(&server.listener);
-    message_pool_free(&server.buffers);
+    transport_close(&server.service.transport);
     return server.exit_status;
 }

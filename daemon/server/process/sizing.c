@@ -1,6 +1,7 @@
 #include "server/process/sizing.h"
 
 #include <inttypes.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
 #include "proto/util/size.h"
@@ -9,6 +10,11 @@
 #define DRIVER_BYTES (128 * MIB) /* With its compiler. */
 #define USUAL_BACKLOG (256 * MIB)
 #define MOST_SPARE_BYTES (256 * MIB)
+
+enum {
+    MAX_SHM_REGIONS = 16384,
+    RESERVED_DESCRIPTORS = 64, /* For the driver, model files and memfds on their way in. */
+};
 
 /* The rest is for what no budget counts: the driver, programs, plans, spare buffers and holes. */
 static uint64_t for_budgets(uint64_t memory)
@@ -21,45 +27,76 @@ static uint64_t chosen_or(uint64_t chosen, uint64_t usual)
     return chosen ? chosen : usual;
 }
 
-void sizing_for_engine(struct server *server, struct engine_options *engine)
+uint64_t sizing_memory(const struct options *options)
 {
-    const struct options *options = server->options;
-    server->memory = options->memory ? options->memory : machine_memory("");
+    return options->memory ? options->memory : machine_memory("");
+}
+
+void sizing_for_engine(const struct options *options, uint64_t memory,
+                       struct engine_options *engine)
+{
     engine->memory_limit = options->device_memory;
-    engine->ram_limit = for_budgets(server->memory) / 2;
-    engine->plan_bytes = server->memory / 32;
+    engine->ram_limit = for_budgets(memory) / 2;
+    engine->plan_bytes = memory / 32;
 }
 
 /* What flags have given away comes out of the pool, but does not empty it. */
-static uint64_t pool_limit(const struct server *server, uint64_t device_bytes)
+static uint64_t pool_limit(const struct options *options, uint64_t memory, uint64_t device_ram)
 {
-    const struct options *options = server->options;
-    uint64_t whole = for_budgets(server->memory);
-    uint64_t given = options->request_memory + options->model_memory + options->shm_memory +
-                     (queue_device(server->queue)->own_memory ? 0 : device_bytes);
+    uint64_t whole = for_budgets(memory);
+    uint64_t given =
+        options->request_memory + options->model_memory + options->shm_memory + device_ram;
     return MAX(whole - MIN(whole, given), whole / 4);
 }
 
-static void set_host_budget(struct server *server, enum budget budget, uint64_t chosen)
+static void set_host_budget(struct accounts *accounts, enum budget budget, uint64_t chosen)
 {
-    server->account.limit[budget] = chosen_or(chosen, server->pool.limit);
-    server->account.pools[budget] = chosen ? NULL : &server->pool;
+    accounts->total.limit[budget] = chosen_or(chosen, accounts->pool.limit);
+    accounts->total.pools[budget] = chosen ? NULL : &accounts->pool;
 }
 
-void sizing_for_clients(struct server *server)
+/* A budget above the descriptors that there are would let one user take them all. */
+static uint64_t connection_limit(uint64_t wanted)
 {
-    const struct options *options = server->options;
-    uint64_t device_bytes = queue_status(server->queue).engine.device_limit;
-    server->pool.limit = pool_limit(server, device_bytes);
-    set_host_budget(server, BUDGET_REQUESTS, options->request_memory);
-    set_host_budget(server, BUDGET_MODELS, options->model_memory);
-    set_host_budget(server, BUDGET_SHM, options->shm_memory);
-    server->account.limit[BUDGET_RESIDENTS] = chosen_or(options->resident_memory, device_bytes / 2);
-    /* A client that sends ahead must be slowed while there is still room for its outputs. */
-    server->max_backlog = chosen_or(options->max_backlog, MIN(USUAL_BACKLOG, server->memory / 16));
-    server->buffers.limit = MIN(MOST_SPARE_BYTES, server->memory / 32);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    uint64_t room = files.rlim_max - MIN(RESERVED_DESCRIPTORS, files.rlim_max / 2);
+    if (room < wanted)
+        log_warning("the limit on open files leaves room for only %" PRIu64 " connections", room);
+    return MIN(wanted, room);
+}
+
+static void limit_connections(const struct options *options, uint64_t memory,
+                              struct connection_set *connections)
+{
+    connections->limits = (struct connection_limits){
+        .max_message = options->max_message,
+        .max_in_flight = options->max_in_flight,
+        /* A client that sends ahead must be slowed while there is still room for its outputs. */
+        .max_backlog = chosen_or(options->max_backlog, MIN(USUAL_BACKLOG, memory / 16)),
+        .receive_timeout_ns = options->receive_timeout_ns,
+    };
+    connections->buffers.limit = MIN(MOST_SPARE_BYTES, memory / 32);
+}
+
+void sizing_for_clients(const struct options *options, uint64_t memory, struct service *service)
+{
+    struct accounts *accounts = &service->accounts;
+    uint64_t device_bytes = queue_status(service->queue).engine.device_limit;
+    bool discrete = queue_device(service->queue)->own_memory > 0;
+    accounts->pool.limit = pool_limit(options, memory, discrete ? 0 : device_bytes);
     log_info("of %" PRIu64 " MiB of memory, requests, models and shared memory share %" PRIu64
              "; the device may use %" PRIu64 " MiB of %s",
-             server->memory / MIB, server->pool.limit / MIB, device_bytes / MIB,
-             queue_device(server->queue)->own_memory ? "its own" : "it");
+             memory / MIB, accounts->pool.limit / MIB, device_bytes / MIB,
+             discrete ? "its own" : "it");
+    set_host_budget(accounts, BUDGET_REQUESTS, options->request_memory);
+    set_host_budget(accounts, BUDGET_MODELS, options->model_memory);
+    set_host_budget(accounts, BUDGET_SHM, options->shm_memory);
+    uint64_t *limit = accounts->total.limit;
+    limit[BUDGET_RESIDENTS] = chosen_or(options->resident_memory, device_bytes / 2);
+    limit[BUDGET_REGIONS] = MAX_SHM_REGIONS;
+    limit[BUDGET_CONNECTIONS] = connection_limit(options->max_connections);
+    limit_connections(options, memory, &service->transport.connections);
 }

@@ -2,11 +2,15 @@
 #ifndef TKD_SERVER_PROCESS_SIZING_H
 #define TKD_SERVER_PROCESS_SIZING_H
 
-#include "server/process/server.h"
+#include "server/process/options.h"
+#include "server/session/service.h"
 
+/* What the daemon fits itself to. The two steps below take it as `memory`. */
+uint64_t sizing_memory(const struct options *options);
 /* Before the device is open: what the engine may take of RAM. */
-void sizing_for_engine(struct server *server, struct engine_options *engine);
-/* Once it is: the budgets on the host, out of what is left. */
-void sizing_for_clients(struct server *server);
+void sizing_for_engine(const struct options *options, uint64_t memory,
+                       struct engine_options *engine);
+/* Once it is: the clients' budgets and limits, out of what is left. */
+void sizing_for_clients(const struct options *options, uint64_t memory, struct service *service);
 
 #endif

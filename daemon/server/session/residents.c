@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "proto/util/macros.h"
 #include "proto/util/size.h"
-#include "server/methods/methods.h"
 
-struct kept {
+struct resident_entry {
     uint64_t id;
     UT_hash_handle hh;
     struct resident *resident;
@@ -18,85 +18,66 @@ static size_t cost(const struct resident *resident)
     return MAX(resident_bytes(resident), 4 * KIB);
 }
 
-bool kept_add(struct connection *connection, struct resident *resident, struct error *error)
+bool residents_add(struct resident_table *table, struct resident *resident, struct error *error)
 {
-    if (!budget_check(&connection->account, BUDGET_RESIDENTS, cost(resident), error))
+    if (!budget_check(table->account, BUDGET_RESIDENTS, cost(resident), error))
         return false;
-    struct kept *kept = malloc(sizeof *kept);
-    if (!kept)
+    struct resident_entry *entry = malloc(sizeof *entry);
+    if (!entry)
         return error_no_memory(error);
-    *kept = (struct kept){.id = ++connection->last_kept_id};
-    HASH_ADD(hh, connection->kept, id, sizeof kept->id, kept);
-    if (!HASH_ADDED(kept)) {
-        free(kept);
+    *entry = (struct resident_entry){.id = ++table->last_id};
+    HASH_ADD(hh, table->entries, id, sizeof entry->id, entry);
+    if (!HASH_ADDED(entry)) {
+        free(entry);
         return error_no_memory(error);
     }
-    kept->resident = resident_retain(resident);
-    budget_charge(&connection->account, BUDGET_RESIDENTS, cost(resident));
+    entry->resident = resident_retain(resident);
+    budget_charge(table->account, BUDGET_RESIDENTS, cost(resident));
     return true;
 }
 
-static struct kept *find(const struct connection *connection, uint64_t id)
+static struct resident_entry *find(const struct resident_table *table, uint64_t id)
 {
-    struct kept *kept;
-    HASH_FIND(hh, connection->kept, &id, sizeof id, kept);
-    return kept;
+    struct resident_entry *entry;
+    HASH_FIND(hh, table->entries, &id, sizeof id, entry);
+    return entry;
 }
 
-struct resident *kept_find(const struct connection *connection, uint64_t id, struct error *error)
+struct resident *residents_find(const struct resident_table *table, uint64_t id,
+                                struct error *error)
 {
-    const struct kept *kept = find(connection, id);
-    if (kept)
-        return kept->resident;
+    const struct resident_entry *entry = find(table, id);
+    if (entry)
+        return entry->resident;
     error_set(error, STATUS_NOT_FOUND, "this connection has no resident tensor %" PRIu64, id);
     return NULL;
 }
 
-static void drop(struct connection *connection, struct kept *kept)
+static void drop(struct resident_table *table, struct resident_entry *entry)
 {
-    if (!kept)
+    if (!entry)
         return;
-    HASH_DEL(connection->kept, kept);
-    budget_refund(&connection->account, BUDGET_RESIDENTS, cost(kept->resident));
-    resident_release(kept->resident);
-    free(kept);
-    queue_tidy(connection->server->queue);
+    HASH_DEL(table->entries, entry);
+    budget_refund(table->account, BUDGET_RESIDENTS, cost(entry->resident));
+    resident_release(entry->resident);
+    free(entry);
+    queue_tidy(table->queue);
 }
 
-void kept_undo(struct connection *connection, uint64_t last_id)
+void residents_remove(struct resident_table *table, uint64_t id)
 {
-    for (uint64_t id = connection->last_kept_id; id > last_id; id--)
-        drop(connection, find(connection, id));
+    drop(table, find(table, id));
 }
 
-void kept_clear(struct connection *connection)
+void residents_undo(struct resident_table *table, uint64_t last_id)
 {
-    struct kept *kept, *next;
-    HASH_ITER(hh, connection->kept, kept, next)
-        drop(connection, kept);
+    for (uint64_t id = table->last_id; id > last_id; id--)
+        residents_remove(table, id);
 }
 
-bool method_tensor_free(struct request *request, const msgpack_object *arguments,
-                        struct error *error)
+void residents_clear(struct resident_table *table)
 {
-    struct connection *connection = request->connection;
-    const msgpack_object *ids = value_get(arguments, "resident");
-    size_t count = 1;
-    if (value_is(ids, MSGPACK_OBJECT_ARRAY)) {
-        count = ids->via.array.size;
-        ids = ids->via.array.ptr;
-    }
-    /* All or none. */
-    for (size_t i = 0; i < count; i++) {
-        uint64_t id;
-        if (!value_to_uint(ids ? &ids[i] : NULL, &id))
-            return argument_refuse(ids ? &ids[i] : NULL, "resident", "an id or an array of ids",
-                                   error);
-        if (!kept_find(connection, id, error))
-            return false;
-    }
-    for (size_t i = 0; ids && i < count; i++)
-        drop(connection, find(connection, ids[i].via.u64));
-    request_reply_empty(request);
-    return true;
+    struct resident_entry *entry, *next;
+    HASH_ITER(hh, table->entries, entry, next)
+        drop(table, entry);
 }

@@ -7,24 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "server/methods/methods.h"
-
-static struct shm_region *find(const struct connection *connection, uint64_t id,
-                               struct error *error)
+static struct shm_region *find(const struct shm_table *table, uint64_t id, struct error *error)
 {
     struct shm_region *region;
-    HASH_FIND(hh, connection->regions, &id, sizeof id, region);
+    HASH_FIND(hh, table->regions, &id, sizeof id, region);
     if (!region)
         error_set(error, STATUS_NOT_FOUND, "this connection has no shared memory %" PRIu64, id);
     return region;
 }
 
-struct shm_region *shm_retain_range(struct connection *connection, uint64_t id, uint64_t offset,
+struct shm_region *shm_retain_range(struct shm_table *table, uint64_t id, uint64_t offset,
                                     uint64_t size, struct error *error)
 {
-    struct shm_region *region = find(connection, id, error);
+    struct shm_region *region = find(table, id, error);
     if (!region)
         return NULL;
     if (offset > region->size || size > region->size - offset) {
@@ -48,9 +46,9 @@ void shm_release(struct shm_region *region)
     free(region);
 }
 
-void shm_clear(struct connection *connection)
+void shm_clear(struct shm_table *table)
 {
-    HASH_RELEASE_ALL(connection->regions, shm_release);
+    HASH_RELEASE_ALL(table->regions, shm_release);
 }
 
 /* Touching a mapping raises SIGBUS if the file has shrunk, or if huge pages have run out. */
@@ -92,43 +90,32 @@ static struct shm_region *map_region(struct account *account, int fd, struct err
     return region;
 }
 
-bool method_shm_register(struct request *request, const msgpack_object *arguments,
-                         struct error *error)
+const struct shm_region *shm_register(struct shm_table *table, uint64_t id, int fd,
+                                      struct error *error)
 {
-    struct connection *connection = request->connection;
-    uint64_t id;
-    if (!argument_uint(value_get(arguments, "shm"), "shm", 0, UINT64_MAX, &id, error))
-        return false;
-    if (find(connection, id, error))
-        return error_set(error, STATUS_INVALID_ARGUMENT,
-                         "shared memory %" PRIu64 " is already registered", id);
-    struct shm_region *region = map_region(&connection->account, request->descriptor, error);
-    if (!region)
-        return false;
-    region->id = id;
-    HASH_ADD(hh, connection->regions, id, sizeof id, region);
-    if (!HASH_ADDED(region)) {
-        shm_release(region);
-        return error_no_memory(error);
+    if (find(table, id, error)) {
+        error_set(error, STATUS_INVALID_ARGUMENT, "shared memory %" PRIu64 " is already registered",
+                  id);
+        return NULL;
     }
-    struct packer reply = {0};
-    pack_reply(&reply, request->id, 1);
-    pack_uint_entry(&reply, "size", region->size);
-    request_reply(request, &reply);
-    return true;
+    struct shm_region *region = map_region(table->account, fd, error);
+    if (!region)
+        return NULL;
+    region->id = id;
+    HASH_ADD(hh, table->regions, id, sizeof id, region);
+    if (HASH_ADDED(region))
+        return region;
+    shm_release(region);
+    error_no_memory(error);
+    return NULL;
 }
 
-bool method_shm_unregister(struct request *request, const msgpack_object *arguments,
-                           struct error *error)
+bool shm_unregister(struct shm_table *table, uint64_t id, struct error *error)
 {
-    uint64_t id;
-    if (!argument_uint(value_get(arguments, "shm"), "shm", 0, UINT64_MAX, &id, error))
-        return false;
-    struct shm_region *region = find(request->connection, id, error);
+    struct shm_region *region = find(table, id, error);
     if (!region)
         return false;
-    HASH_DEL(request->connection->regions, region);
+    HASH_DEL(table->regions, region);
     shm_release(region);
-    request_reply_empty(request);
     return true;
 }

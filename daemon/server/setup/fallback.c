@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -48,18 +50,18 @@ struct error fallback_cause(const char *folder)
     return cause;
 }
 
-bool fallback_check(const struct device_info *device, const struct options *options,
+bool fallback_check(const struct device_info *device, bool chosen, bool require_gpu,
                     struct error *error)
 {
-    if (!device->software || (options->device && !options->require_gpu))
+    if (!device->software || (chosen && !require_gpu))
         return true;
-    if (options->device)
+    if (chosen)
         return error_set(error, STATUS_INVALID_ARGUMENT,
                          "--require-gpu forbids the software renderer that --device chose");
     struct error cause = fallback_cause("/dev/dri");
     if (access(MALI_NODE, F_OK) == 0)
         blame_node(MALI_NODE, &cause);
-    if (options->require_gpu)
+    if (require_gpu)
         return error_set(error, cause.code, "--require-gpu forbids the software renderer: %s",
                          cause.message);
     log_warning("NO GPU IS IN USE, and the CPU is far slower: %s", cause.message);

@@ -3,10 +3,10 @@
 #define TKD_SERVER_SETUP_FALLBACK_H
 
 #include "device/device.h"
-#include "server/process/options.h"
+#include "proto/util/error.h"
 
 /* Warns if the device is a software one that nobody chose, and fails if that is forbidden. */
-bool fallback_check(const struct device_info *device, const struct options *options,
+bool fallback_check(const struct device_info *device, bool chosen, bool require_gpu,
                     struct error *error);
 /* The likely reason that there is no GPU, going by the render nodes in a folder like /dev/dri. */
 struct error fallback_cause(const char *folder);

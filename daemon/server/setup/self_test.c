@@ -4,67 +4,64 @@
 
 #include "base/log.h"
 #include "engine/known_answers.h"
-#include "server/process/server.h"
+#include "proto/util/macros.h"
 
-static void end(struct server *server, const struct error *error)
+static void end(struct self_test *test, const struct error *error)
 {
-    struct self_test *test = &server->self_test;
     if (test->graph)
-        queue_forget(server->queue, test->graph->hash);
+        queue_forget(test->queue, test->graph->hash);
     graph_release(test->graph);
     test->graph = NULL;
-    queue_zero_counts(server->queue);
-    test->done(server, error);
+    queue_zero_counts(test->queue);
+    test->done(test, error);
 }
 
-static void submit(struct server *server);
+static void submit(struct self_test *test);
 
 static void on_return(struct job *job)
 {
-    struct server *server = CONTAINER_OF(job, struct server, self_test.job);
-    struct variants untuned = queue_device(server->queue)->limits.variants;
+    struct self_test *test = CONTAINER_OF(job, struct self_test, job);
+    struct variants untuned = queue_device(test->queue)->limits.variants;
     struct error error;
     bool right = known_answers_check(job->task, &error);
     task_destroy(job->task);
-    if (right || server->phase != PHASE_STARTING ||
-        memcmp(&server->variants, &untuned, sizeof untuned) == 0) {
-        end(server, right ? NULL : &error);
+    if (right || test->cancelled || memcmp(test->variants, &untuned, sizeof untuned) == 0) {
+        end(test, right ? NULL : &error);
         return;
     }
     log_warning("setting the tuned variants aside, as they fail the self-test: %s", error.message);
-    server->variants = untuned;
-    submit(server);
+    *test->variants = untuned;
+    submit(test);
 }
 
-static void submit(struct server *server)
+static void submit(struct self_test *test)
 {
-    struct self_test *test = &server->self_test;
     struct error error;
     test->job = (struct job){
-        .task = known_answers_task(test->graph, server->variants, &error),
+        .task = known_answers_task(test->graph, *test->variants, &error),
         .graph = test->graph,
         .on_return = on_return,
         .ticket = {PRIORITY_HIGH}, /* Which waits for no --batch-delay. */
     };
     if (test->job.task)
-        queue_submit(server->queue, &test->job);
+        queue_submit(test->queue, &test->job);
     else
-        end(server, &error);
+        end(test, &error);
 }
 
-void self_test_start(struct server *server,
-                     void (*done)(struct server *server, const struct error *error))
+void self_test_start(struct self_test *test)
 {
     struct error error;
-    server->self_test = (struct self_test){done, known_answers_graph(&error)};
-    if (server->self_test.graph)
-        submit(server);
+    test->graph = known_answers_graph(&error);
+    if (test->graph)
+        submit(test);
     else
-        end(server, &error);
+        end(test, &error);
 }
 
-void self_test_cancel(struct server *server)
+void self_test_cancel(struct self_test *test)
 {
-    if (server->self_test.graph)
-        queue_abandon(server->queue, &server->self_test.job);
+    test->cancelled = true;
+    if (test->graph)
+        queue_abandon(test->queue, &test->job);
 }

@@ -2,20 +2,22 @@
 #ifndef TKD_SERVER_SETUP_SELF_TEST_H
 #define TKD_SERVER_SETUP_SELF_TEST_H
 
-#include "queue/job.h"
+#include "queue/queue.h"
 
-struct server;
-
+/* The caller sets the first three fields, and zeros the rest. */
 struct self_test {
+    struct queue *queue;
+    struct variants *variants; /* If they are tuned and fail, it puts back the untuned. */
     /* `error` is NULL if every answer was right. */
-    void (*done)(struct server *server, const struct error *error);
+    void (*done)(struct self_test *test, const struct error *error);
+
     struct graph *graph; /* While it is under way. */
+    bool cancelled;
     struct job job;
 };
 
-/* Tests with the server's variants. If those are tuned and fail, it goes back to the untuned. */
-void self_test_start(struct server *server,
-                     void (*done)(struct server *server, const struct error *error));
-void self_test_cancel(struct server *server);
+void self_test_start(struct self_test *test);
+/* `done` is still called. */
+void self_test_cancel(struct self_test *test);
 
 #endif

@@ -9,8 +9,7 @@
 #include "proto/message.h"
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
-#include "server/methods/dispatch.h"
-#include "server/wire/connection.h"
+#include "server/wire/request.h"
 
 #define CHUNK_BYTES (64 * KIB)
 
@@ -35,10 +34,10 @@ static uint64_t held_bytes(const struct connection *connection)
 
 static bool is_saturated(const struct connection *connection)
 {
-    const struct options *options = connection->server->options;
+    const struct connection_limits *limits = &connection->set->limits;
     uint64_t held = held_bytes(connection), waits_below = connection->input.waits_below;
-    return HASH_COUNT(connection->in_flight) >= options->max_in_flight ||
-           held >= (waits_below ? waits_below : connection->server->max_backlog) ||
+    return HASH_COUNT(connection->in_flight) >= limits->max_in_flight ||
+           held >= (waits_below ? waits_below : limits->max_backlog) ||
            (held > 0 && budget_exceeded(&connection->account, BUDGET_REQUESTS));
 }
 
@@ -58,7 +57,7 @@ static bool refuse(struct connection *connection, const struct error *error)
         return false;
     struct packer packer = {0};
     pack_error_reply(&packer, id, error->code, error->message);
-    output_add(connection, &packer, NULL);
+    connection_reply(connection, &packer, (struct reply_owner){0});
     return true;
 }
 
@@ -67,7 +66,7 @@ static void stop_reading(struct connection *connection)
 {
     connection->state = MAX(connection->state, CONNECTION_HALF_CLOSED);
     input_free(connection);
-    output_send(connection); /* So that the reason is there when the client's write fails. */
+    connection_flush(connection); /* So that the reason is there when the client's write fails. */
     shutdown(connection->fd, SHUT_RD);
     connection_mark_dirty(connection);
 }
@@ -84,7 +83,7 @@ static void refuse_frame(struct connection *connection, enum frame_result result
     if (result == FRAME_TOO_MANY_BYTES)
         error_set(&error, STATUS_TOO_LARGE,
                   "the message has at least %" PRIu64 " bytes, and the limit is %" PRIu64,
-                  connection->input.frame.size, connection->server->options->max_message);
+                  connection->input.frame.size, connection->set->limits.max_message);
     else if (result == FRAME_TOO_MANY_ELEMENTS)
         error_set(&error, STATUS_TOO_LARGE,
                   "the message has at least %" PRIu64 " elements, and the limit is %" PRIu64
@@ -145,7 +144,7 @@ static void deliver(struct connection *connection)
     input->waits_below = 0;
     message.buffer = leave_large(connection);
     size_t unsent = connection->output.bytes;
-    if (skipped || dispatch(connection, &message))
+    if (skipped || connection->set->on_message(connection, &message))
         count_answer(connection, connection->output.bytes - unsent);
     else
         stop_reading(connection);
@@ -160,7 +159,7 @@ static void close_descriptors(struct input *input)
 bool input_deliver(struct connection *connection)
 {
     struct input *input = &connection->input;
-    struct frame_limits limits = {connection->server->options->max_message, MAX_MESSAGE_ELEMENTS};
+    struct frame_limits limits = {connection->set->limits.max_message, MAX_MESSAGE_ELEMENTS};
     bool delivered = false;
     while (input->start < input->end && input_is_wanted(connection)) {
         enum frame_result result = frame_scan(&input->frame, bytes_of(input) + input->start,
@@ -194,7 +193,7 @@ static bool resize_large(struct connection *connection, size_t capacity, struct 
     budget_refund(account, BUDGET_REQUESTS, input->large.capacity);
     bool fits = budget_check(account, BUDGET_REQUESTS, MAX(capacity, input->frame.size), error);
     if (fits && is_new) {
-        input->large = message_pool_take(&connection->server->buffers,
+        input->large = message_pool_take(&connection->set->buffers,
                                          LARGEST_SPARE * MAX(input->frame.size, capacity));
         if (!budget_check(account, BUDGET_REQUESTS, input->large.capacity, error))
             message_buffer_free(&input->large);
@@ -300,7 +299,7 @@ void input_receive(struct connection *connection)
 void input_check_timeout(struct connection *connection)
 {
     struct input *input = &connection->input;
-    uint64_t now = clock_ns(), limit = connection->server->options->receive_timeout_ns;
+    uint64_t now = clock_ns(), limit = connection->set->limits.receive_timeout_ns;
     if (!input_is_wanted(connection))
         input->large_since_ns = now; /* The wait is not the client's doing. */
     if (!input->large.bytes || limit == 0 || now - input->large_since_ns <= limit)

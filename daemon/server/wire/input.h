@@ -2,31 +2,9 @@
 #ifndef TKD_SERVER_WIRE_INPUT_H
 #define TKD_SERVER_WIRE_INPUT_H
 
-#include "proto/frame.h"
-#include "proto/util/error.h"
-#include "server/wire/message_buffer.h"
+#include "server/wire/connection.h"
 
 #define MAX_MESSAGE_ELEMENTS (UINT64_C(1) << 24U)
-
-struct connection;
-
-/*
- * Bytes arrive in `chunk`, from which each request copies its own. A message that outgrows it
- * moves to `large`, which its request then takes whole. An idle connection has neither.
- */
-struct input {
-    char *chunk;
-    struct message_buffer large;
-    size_t start, end;
-    struct frame frame;
-    uint64_t large_since_ns;
-    bool skipping; /* The message has been refused, and is dropped as it comes. */
-    /* If not 0, the message cannot grow until the connection holds less than this. */
-    uint64_t waits_below;
-    size_t answered;    /* Bytes of replies given at once, since the buffer was last empty. */
-    int descriptors[8]; /* Received and not yet claimed, oldest first. */
-    size_t descriptor_count;
-};
 
 bool input_is_wanted(const struct connection *connection);
 /* Reads from the socket, and delivers what is complete. */

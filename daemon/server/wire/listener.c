@@ -1,12 +1,12 @@
 #include "server/wire/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
-
-#include "server/process/systemd.h"
 
 static int new_socket(void)
 {
@@ -60,6 +60,22 @@ static bool bind_and_listen(struct listener *listener, struct error *error)
     return true;
 }
 
+/* Sets `fd` to the listening socket that systemd passed, made non-blocking, or else to -1. */
+static bool take_passed_socket(int *fd, struct error *error)
+{
+    *fd = -1;
+    int count = sd_listen_fds(0);
+    if (count == 0)
+        return true;
+    if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0)
+        return error_set(error, STATUS_INVALID_ARGUMENT,
+                         "the socket unit must have one ListenStream= path, and Accept=no");
+    if (fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK) != 0)
+        return error_set(error, STATUS_INTERNAL, "systemd's socket: %s", strerror(errno));
+    *fd = SD_LISTEN_FDS_START;
+    return true;
+}
+
 static bool inherit(struct listener *listener, struct error *error)
 {
     listener->inherited = true;
@@ -72,7 +88,7 @@ static bool inherit(struct listener *listener, struct error *error)
 bool listener_open(struct listener *listener, const char *path, struct error *error)
 {
     *listener = (struct listener){.fd = -1, .path = path};
-    if (!systemd_take_socket(&listener->fd, error))
+    if (!take_passed_socket(&listener->fd, error))
         return false;
     if (listener->fd >= 0 ? inherit(listener, error) : bind_and_listen(listener, error))
         return true;

@@ -7,12 +7,21 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* All zeros is no buffer. */
 struct message_buffer {
     char *bytes;
     size_t capacity;
     bool stale; /* A spare that was there at the last message_pool_age(). */
+};
+
+/* A whole message. Its bytes are in `buffer`, which goes with it, or are only lent. */
+struct incoming {
+    const char *bytes;
+    size_t size;
+    uint64_t elements;
+    struct message_buffer buffer;
 };
 
 struct message_pool {

@@ -2,96 +2,93 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
-#include "server/wire/connection.h"
-#include "server/wire/request.h"
+#include "proto/util/table.h"
 
 enum {
     PIECES_AT_ONCE = 256
 };
 
-struct reply {
+struct queued_reply {
     struct packer packer;
-    struct request *owner;
-    struct reply *prev, *next;
+    struct reply_owner owner;
+    struct queued_reply *prev, *next;
 };
 
+void reply_owner_release(struct reply_owner owner)
+{
+    if (owner.release)
+        owner.release(owner.object);
+}
+
 /* Borrowed memory is charged to its owner. */
-static size_t cost(const struct reply *reply)
+static size_t cost(const struct queued_reply *reply)
 {
     return sizeof *reply + reply->packer.capacity;
 }
 
-static void set_bytes(struct connection *connection, size_t bytes)
+static void set_bytes(struct output *output, size_t bytes)
 {
-    /* Stop well before the budget, past which outputs are thrown away. */
-    uint64_t most =
-        MIN(connection->server->max_backlog, connection->account.limit[BUDGET_REQUESTS] / 4);
-    connection->output.bytes = bytes;
-    atomic_store_explicit(&connection->output.stalled, bytes > most, memory_order_relaxed);
+    output->bytes = bytes;
+    atomic_store_explicit(&output->stalled, bytes > output->stall_bytes, memory_order_relaxed);
 }
 
-void output_add(struct connection *connection, struct packer *packer, struct request *owner)
+bool output_add(struct output *output, struct packer *packer, struct reply_owner owner)
 {
-    bool deliverable = !packer->failed && connection->state < CONNECTION_ENDING;
-    struct reply *reply = deliverable ? malloc(sizeof *reply) : NULL;
-    if (!reply) {
-        packer_free(packer);
-        connection_break(connection); /* Or the client would wait for ever. */
-        return;
-    }
-    *reply = (struct reply){*packer, packer->borrowed ? request_retain(owner) : NULL};
-    DL_APPEND(connection->output.replies, reply);
-    set_bytes(connection, connection->output.bytes + packer_size(packer));
-    budget_charge(&connection->account, BUDGET_REQUESTS, cost(reply));
+    struct queued_reply *reply = malloc(sizeof *reply);
+    if (!reply)
+        return false;
+    *reply = (struct queued_reply){*packer, owner};
+    DL_APPEND(output->replies, reply);
+    set_bytes(output, output->bytes + packer_size(packer));
+    budget_charge(output->account, BUDGET_REQUESTS, cost(reply));
     *packer = (struct packer){0};
-    connection_mark_dirty(connection);
+    return true;
 }
 
-static void drop_first(struct connection *connection)
+static void drop_first(struct output *output)
 {
-    struct reply *reply = connection->output.replies;
-    DL_DELETE(connection->output.replies, reply);
-    set_bytes(connection, connection->output.bytes - packer_size(&reply->packer));
-    budget_refund(&connection->account, BUDGET_REQUESTS, cost(reply));
+    struct queued_reply *reply = output->replies;
+    DL_DELETE(output->replies, reply);
+    set_bytes(output, output->bytes - packer_size(&reply->packer));
+    budget_refund(output->account, BUDGET_REQUESTS, cost(reply));
     packer_free(&reply->packer);
-    request_release(reply->owner);
+    reply_owner_release(reply->owner);
     free(reply);
 }
 
-static ssize_t send_some(const struct connection *connection)
+static ssize_t send_some(const struct output *output, int fd)
 {
     struct iovec pieces[PIECES_AT_ONCE];
     struct msghdr message = {.msg_iov = pieces};
-    size_t skip = connection->output.sent;
-    for (const struct reply *reply = connection->output.replies;
+    size_t skip = output->sent;
+    for (const struct queued_reply *reply = output->replies;
          reply && message.msg_iovlen < PIECES_AT_ONCE; reply = reply->next, skip = 0)
         message.msg_iovlen += packer_pieces(&reply->packer, skip, pieces + message.msg_iovlen,
                                             PIECES_AT_ONCE - message.msg_iovlen);
-    return sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+    return sendmsg(fd, &message, MSG_NOSIGNAL);
 }
 
-void output_send(struct connection *connection)
+bool output_send(struct output *output, int fd)
 {
-    struct output *output = &connection->output;
     while (output->replies && !output->blocked) {
-        ssize_t sent = send_some(connection);
+        ssize_t sent = send_some(output, fd);
         if (sent < 0) {
             output->blocked = true;
-            if (errno != EAGAIN)
-                connection_break(connection);
-            return;
+            return errno == EAGAIN;
         }
         output->sent += (size_t)sent;
         while (output->replies && output->sent >= packer_size(&output->replies->packer)) {
             output->sent -= packer_size(&output->replies->packer);
-            drop_first(connection);
+            drop_first(output);
         }
     }
+    return true;
 }
 
-void output_free(struct connection *connection)
+void output_free(struct output *output)
 {
-    while (connection->output.replies)
-        drop_first(connection);
+    while (output->replies)
+        drop_first(output);
 }

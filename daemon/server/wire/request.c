@@ -52,7 +52,7 @@ void request_release(struct request *request)
     if (request->descriptor >= 0)
         close(request->descriptor);
     arena_free(&request->arena);
-    message_pool_give(&connection->server->buffers, &request->buffer);
+    message_pool_give(&connection->set->buffers, &request->buffer);
     budget_refund(&connection->account, BUDGET_REQUESTS, request->charged);
     free(request);
     connection_mark_dirty(connection);
@@ -95,7 +95,7 @@ static bool start_deadline(struct request *request, double timeout_ms)
     request->deadline = malloc(sizeof *request->deadline);
     if (!request->deadline)
         return false;
-    uv_loop_t *loop = &request->connection->server->loop;
+    uv_loop_t *loop = request->connection->set->loop;
     uv_update_time(loop);
     /* The loop's clock drops fractions of a millisecond, and a deadline must not come early. */
     double due_ms = ceil((double)request->received_ns / NS_PER_MS + timeout_ms);
@@ -127,6 +127,11 @@ static void free_timer(uv_handle_t *timer)
     free(timer);
 }
 
+static void release_owner(void *request)
+{
+    request_release(request);
+}
+
 static void answer(struct request *request, enum status code, struct packer *reply)
 {
     if (request->answered) {
@@ -134,7 +139,10 @@ static void answer(struct request *request, enum status code, struct packer *rep
         return;
     }
     request->answered = true;
-    output_add(request->connection, reply, request);
+    struct reply_owner owner = {0};
+    if (reply->borrowed)
+        owner = (struct reply_owner){request_retain(request), release_owner};
+    connection_reply(request->connection, reply, owner);
     for (size_t i = 0; i < request->counted_in_count; i++) {
         request->counted_in[i]->in_flight--;
         request->counted_in[i]->answers[code]++;

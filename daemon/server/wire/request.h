@@ -3,15 +3,8 @@
 #define TKD_SERVER_WIRE_REQUEST_H
 
 #include "proto/message.h"
+#include "proto/util/arena.h"
 #include "server/wire/connection.h"
-
-/* A whole message. Its bytes are in `buffer`, which goes with it, or are only lent. */
-struct incoming {
-    const char *bytes;
-    size_t size;
-    uint64_t elements;
-    struct message_buffer buffer;
-};
 
 /* What a method that answers later tells its request. Either function may be NULL. */
 struct work {
@@ -56,8 +49,7 @@ void request_count_in(struct request *request, struct request_stats *stats);
 bool request_defer(struct request *request, double timeout_ms, struct error *error);
 struct request *request_find(const struct connection *connection, uint32_t id);
 
-/* These answer the request, unless it has been. They free a deferred one that nothing else holds.
- */
+/* These answer a request, unless it has been, and free a deferred one that nothing else holds. */
 void request_reply(struct request *request, struct packer *reply);
 void request_reply_empty(struct request *request);
 void request_fail(struct request *request, const struct error *error);

@@ -1,10 +1,9 @@
-/* Finds a request's tensors: in its message, in shared memory or on the device. */
+#include "server/run/inputs.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "proto/tensor.h"
-#include "server/methods/run.h"
-#include "server/session/residents.h"
 #include "server/wire/arguments.h"
 
 static bool check_keys(const msgpack_object *value, struct error *error)
@@ -58,7 +57,7 @@ static bool read_shared(struct graph_run *run, const struct wire_tensor *wire,
     if (!range)
         return false;
     struct shm_region *region =
-        shm_retain_range(run->request->connection, wire->id, wire->offset, wire->size, error);
+        shm_retain_range(&run->session->shm, wire->id, wire->offset, wire->size, error);
     if (!region)
         return false;
     *range = (struct shm_range){region, wire->offset, wire->size};
@@ -73,7 +72,7 @@ static bool read_resident(struct graph_run *run, const msgpack_object *value,
     uint64_t id;
     if (!argument_uint(value_get(value, "resident"), "resident", 0, UINT64_MAX, &id, error))
         return false;
-    input->resident = kept_find(run->request->connection, id, error);
+    input->resident = residents_find(&run->session->residents, id, error);
     if (!input->resident)
         return false;
     const struct tensor *actual = resident_tensor(input->resident);
@@ -120,7 +119,7 @@ static bool read_room(struct graph_run *run, const msgpack_object *value, struct
         !argument_uint(value_get(value, "size"), "size", 0, UINT64_MAX, &room->size, error) ||
         (offset && !argument_uint(offset, "offset", 0, UINT64_MAX, &room->offset, error)))
         return false;
-    room->region = shm_retain_range(run->request->connection, id, room->offset, room->size, error);
+    room->region = shm_retain_range(&run->session->shm, id, room->offset, room->size, error);
     if (!room->region)
         return false;
     for (const struct shm_range *input = run->shared_inputs; input; input = input->next)

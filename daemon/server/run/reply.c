@@ -1,9 +1,8 @@
-/* Makes the reply to an `op` or `infer` whose task is done. */
+#include "server/run/reply.h"
+
 #include <string.h>
 
 #include "proto/tensor.h"
-#include "server/methods/run.h"
-#include "server/session/residents.h"
 
 static bool is_in_room(const struct shm_range *room, const void *data)
 {
@@ -14,16 +13,16 @@ static bool is_in_room(const struct shm_range *room, const void *data)
 static bool place_output(struct graph_run *run, const struct task_tensor *output,
                          struct wire_tensor *wire, struct error *error)
 {
-    struct connection *connection = run->request->connection;
+    struct resident_table *residents = &run->session->residents;
     const struct tensor *tensor = &output->tensor;
     *wire = (struct wire_tensor){tensor->dtype, tensor->shape.rank, .size = tensor_bytes(tensor),
                                  .data = tensor->data};
     memcpy(wire->shape, tensor->shape.dims, sizeof wire->shape);
     if (output->resident) {
-        if (!kept_add(connection, output->resident, error))
+        if (!residents_add(residents, output->resident, error))
             return false;
         wire->place = TENSOR_RESIDENT;
-        wire->id = connection->last_kept_id;
+        wire->id = residents->last_id;
     } else if (is_in_room(&run->room, tensor->data)) {
         wire->place = TENSOR_SHARED;
         wire->id = run->room.region->id;
@@ -92,8 +91,8 @@ static void report_timings(struct packer *reply, const struct graph_run *run)
 
 bool run_reply(struct graph_run *run, struct error *error)
 {
-    struct connection *connection = run->request->connection;
-    uint64_t kept_before = connection->last_kept_id;
+    struct resident_table *residents = &run->session->residents;
+    uint64_t last_id = residents->last_id;
     struct packer reply = {0};
     pack_reply(&reply, run->request->id, run->profile ? 5 : 4);
     if (pack_outputs(&reply, run, error)) {
@@ -106,7 +105,7 @@ bool run_reply(struct graph_run *run, struct error *error)
         }
         error_no_memory(error);
     }
-    kept_undo(connection, kept_before);
+    residents_undo(residents, last_id);
     packer_free(&reply);
     return false;
 }

@@ -1,46 +1,55 @@
-#include "server/methods/run.h"
+#include "server/run/submit.h"
 
 #include "base/log.h"
 #include "graph/signature.h"
-#include "server/models/sequence.h"
+#include "server/run/inputs.h"
+#include "server/run/reply.h"
 #include "server/wire/arguments.h"
 
 static void submit(struct graph_run *run)
 {
     request_retain(run->request);
-    queue_submit(run->request->connection->server->queue, &run->job);
+    queue_submit(run->session->service->queue, &run->job);
 }
 
 static void unpark(struct graph_run *run)
 {
-    DL_DELETE(run->request->connection->parked, run);
+    DL_DELETE(run->session->parked, run);
     run->prev = NULL;
 }
 
 void run_resume_parked(struct connection *connection)
 {
-    while (connection->parked) {
-        struct graph_run *run = connection->parked;
+    const struct session *session = session_of(connection);
+    while (session->parked) {
+        struct graph_run *run = session->parked;
         unpark(run);
         submit(run);
     }
 }
 
+/* It stays 0 for a graph that has no seed. */
+static bool take_number(struct graph_run *run, struct error *error)
+{
+    return !run->model || !run->model->seeded ||
+           sequence_take(&run->session->sequences, &run->model->sequences, &run->number, error);
+}
+
 /* For failures that other clients can cause, which must not move this one's random numbers. */
-static void uncount(const struct graph_run *run)
+static void give_back_number(const struct graph_run *run)
 {
     if (run->model)
-        sequence_give_back(run->request->connection, run->model, run->number);
+        sequence_give_back(&run->session->sequences, &run->model->sequences, run->number);
 }
 
 static void stop(struct work *work)
 {
     struct graph_run *run = CONTAINER_OF(work, struct graph_run, work);
-    uncount(run);
+    give_back_number(run);
     if (run->prev)
         unpark(run);
     else
-        queue_abandon(run->request->connection->server->queue, &run->job);
+        queue_abandon(run->session->service->queue, &run->job);
 }
 
 static void dispose(struct work *work)
@@ -59,7 +68,9 @@ struct graph_run *run_create(struct request *request, struct error *error)
 {
     struct graph_run *run = request_alloc(request, 1, sizeof *run, error);
     if (run) {
-        *run = (struct graph_run){.work = {stop, dispose}, .request = request};
+        *run = (struct graph_run){.work = {stop, dispose},
+                                  .request = request,
+                                  .session = session_of(request->connection)};
         request->work = &run->work;
     }
     return run;
@@ -76,7 +87,7 @@ static void conclude(struct graph_run *run)
     if (run->model)
         error_wrap(&error, "model \"%s\"", run->model->name);
     if (error.code == STATUS_OVERLOADED || error.code == STATUS_UNAVAILABLE)
-        uncount(run);
+        give_back_number(run);
     if (error.code == STATUS_INTERNAL)
         log_error("%s", error.message);
     request_fail(run->request, &error);
@@ -93,7 +104,7 @@ static void on_return(struct job *job)
         model_record_job(run->model, job);
     if (!request->answered) {
         if (task_state(job->task) == TASK_READY)
-            DL_APPEND(request->connection->parked, run);
+            DL_APPEND(run->session->parked, run);
         else
             conclude(run);
         connection_mark_dirty(request->connection);
@@ -170,7 +181,7 @@ static struct task *create_task(struct graph_run *run, struct error *error)
         .inputs = run->inputs,
         .outputs = run->outputs,
         .output_count = run->output_count,
-        .variants = *run->request->connection->variants,
+        .variants = *run->session->variants,
         .room = room->region ? room->region->bytes + room->offset : NULL,
         .room_bytes = room->size,
         .reservation = &run->reservation,
@@ -189,8 +200,7 @@ bool run_start(struct graph_run *run, const msgpack_object *arguments, struct er
         !read_timeout(value_get(arguments, "timeout_ms"), &timeout_ms, error) ||
         !argument_flag(value_get(arguments, "profile"), "profile", &run->profile, error) ||
         !read_keep(run, value_get(arguments, "keep"), error) ||
-        !run_read_room(run, value_get(arguments, "room"), error) ||
-        (run->model && !sequence_take(connection, run->model, &run->number, error)))
+        !run_read_room(run, value_get(arguments, "room"), error) || !take_number(run, error))
         return false;
     run->reservation.pool = connection->account.pools[BUDGET_REQUESTS];
     run->reservation.most = connection->account.parent->limit[BUDGET_REQUESTS]; /* Its user's. */
@@ -202,7 +212,7 @@ bool run_start(struct graph_run *run, const msgpack_object *arguments, struct er
         .ticket = {priority, connection->user->uid, connection->id},
     };
     if (!run->job.task || !request_defer(run->request, timeout_ms, error)) {
-        uncount(run);
+        give_back_number(run);
         return false;
     }
     submit(run);
