@@ -22,13 +22,25 @@ void pack_reply(struct packer *packer, uint32_t id, size_t key_count)
     pack_map(packer, key_count);
 }
 
-void pack_error_reply(struct packer *packer, uint32_t id, enum status code, const char *message)
+void pack_missing_files_reply(struct packer *packer, uint32_t id, enum status code,
+                              const char *message, const char *const *files, size_t count)
 {
     pack_start(packer, MESSAGE_REPLY, id);
-    pack_map(packer, 2);
+    pack_map(packer, count > 0 ? 3 : 2);
     pack_string_entry(packer, "code", status_name(code));
     pack_string_entry(packer, "message", message);
+    if (count > 0) {
+        pack_string(packer, "missing_files");
+        pack_array(packer, count);
+    }
+    for (size_t i = 0; i < count; i++)
+        pack_path(packer, files[i]);
     pack_nil(packer);
+}
+
+void pack_error_reply(struct packer *packer, uint32_t id, enum status code, const char *message)
+{
+    pack_missing_files_reply(packer, id, code, message, NULL, 0);
 }
 
 static bool decode_error(const msgpack_object *error, struct reply_view *reply)
@@ -41,6 +53,7 @@ static bool decode_error(const msgpack_object *error, struct reply_view *reply)
         reply->code == STATUS_OK)
         reply->code = STATUS_INTERNAL;
     reply->message = message->via.str;
+    reply->missing_files = value_get(error, "missing_files");
     return true;
 }
 

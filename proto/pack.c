@@ -142,6 +142,19 @@ void pack_string(struct packer *packer, const char *text)
     }
 }
 
+void pack_path(struct packer *packer, const char *path)
+{
+    size_t size = strlen(path), at = 0, length = 1;
+    while (at < size && length > 0) {
+        length = character_length((const unsigned char *)path + at, size - at);
+        at += length;
+    }
+    if (at == size)
+        pack_string(packer, path);
+    else
+        pack_bin(packer, path, size);
+}
+
 void pack_bin(struct packer *packer, const void *data, size_t size)
 {
     if (length_fits(packer, size))

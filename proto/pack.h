@@ -31,6 +31,8 @@ void pack_uint(struct packer *packer, uint64_t value);
 void pack_float(struct packer *packer, double value);
 /* Bytes that are not UTF-8 become '?', since stock decoders refuse a message that has any. */
 void pack_string(struct packer *packer, const char *text);
+/* A string if it is UTF-8, and otherwise a bin, so that no byte is lost. */
+void pack_path(struct packer *packer, const char *path);
 void pack_bin(struct packer *packer, const void *data, size_t size);
 /* Like pack_bin(), but the data must stay as it is for as long as the packer is used. */
 void pack_borrowed_bin(struct packer *packer, const void *data, size_t size);

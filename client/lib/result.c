@@ -64,13 +64,16 @@ static bool copy_value(struct arena *arena, const msgpack_object *from, tk_value
     }
 }
 
+const tk_value *result_keep(struct result *result, const msgpack_object *value)
+{
+    tk_value *copy = ARENA_NEW(&result->arena, tk_value, 1);
+    return copy && copy_value(&result->arena, value, copy) ? copy : NULL;
+}
+
 bool result_copy(struct result *result, const msgpack_object *map, struct failure *failure)
 {
-    tk_value *root = ARENA_NEW(&result->arena, tk_value, 1);
-    if (!root || !copy_value(&result->arena, map, root))
-        return failure_no_memory(failure);
-    result->root = root;
-    return true;
+    result->root = result_keep(result, map);
+    return result->root || failure_no_memory(failure);
 }
 
 static bool lies_in_room(const struct wire_tensor *tensor, const struct room *room)

@@ -45,6 +45,8 @@ struct result {
     size_t output_count;
 };
 
+/* A copy that lasts as long as the result, or NULL if memory runs out. */
+const tk_value *result_keep(struct result *result, const msgpack_object *value);
 /* Copies a result map, so that the bytes it was unpacked from can go. */
 bool result_copy(struct result *result, const msgpack_object *map, struct failure *failure);
 /* After result_copy() of the same map, checks and lists the outputs of an op or inference. */

@@ -243,6 +243,11 @@ tk_status tk_reply_status(const tk_reply *reply);
 /* A sentence that says what went wrong; empty if nothing did. */
 const char *tk_reply_error(const tk_reply *reply);
 void *tk_reply_context(const tk_reply *reply);
+/*
+ * If a tk_load() failed for want of external data, an array of the locations to add with tk_file();
+ * else NULL. They are the model's words: check where each leads before you open it.
+ */
+const tk_value *tk_missing_files(const tk_reply *reply);
 
 /* The outputs of an op or inference. The lookups return NULL for one that is not there. */
 size_t tk_output_count(const tk_reply *reply);

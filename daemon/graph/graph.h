@@ -88,6 +88,12 @@ struct property {
     const char *key, *value;
 };
 
+/* What a model's file says of itself, under ONNX's names. */
+struct model_header {
+    const char *producer_name, *domain, *doc_string, *graph_name, *graph_doc_string;
+    int64_t model_version;
+};
+
 struct graph {
     struct arena arena; /* Holds everything that the graph points to, */
     struct bulk bulk;   /* but for a model's large weights. */
@@ -100,6 +106,7 @@ struct graph {
     const struct declaration *inputs, *outputs; /* In step with main.inputs and main.outputs. */
     int property_count;
     const struct property *properties;
+    struct model_header header;
 };
 
 /* An output that a request asks for. */

@@ -202,6 +202,23 @@ static bool emit_properties(struct loader *loader, const Onnx__Model *model)
     return true;
 }
 
+static bool emit_bytes(struct loader *loader, ProtobufCBinaryData text, const char **copy)
+{
+    *copy = text.len > 0 ? graph_string(loader, text.data, text.len) : "";
+    return *copy;
+}
+
+static bool emit_header(struct loader *loader, const Onnx__Model *model)
+{
+    struct model_header *header = &loader->graph->header;
+    header->model_version = model->model_version;
+    return emit_bytes(loader, model->producer_name, &header->producer_name) &&
+           emit_bytes(loader, model->domain, &header->domain) &&
+           emit_bytes(loader, model->doc_string, &header->doc_string) &&
+           emit_bytes(loader, model->graph->name, &header->graph_name) &&
+           emit_bytes(loader, model->graph->doc_string, &header->graph_doc_string);
+}
+
 bool emit_graph(struct loader *loader, const struct draft_model *draft)
 {
     struct graph *graph = loader->graph;
@@ -211,6 +228,7 @@ bool emit_graph(struct loader *loader, const struct draft_model *draft)
         !(graph->inputs = declare_all(loader, draft->inputs, draft->main->inputs.count, true)) ||
         !(graph->outputs =
               declare_all(loader, draft->outputs, draft->main->outputs.count, false)) ||
+        !emit_header(loader, loader->decoded.model) ||
         !emit_properties(loader, loader->decoded.model) ||
         !emit_block(loader, draft->main, &graph->main))
         return false;

@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "onnx/external.h"
 #include "onnx/onnx.h"
 #include "onnx/passes.h"
-#include "onnx/weights.h"
 #include "proto/util/size.h"
 
 #define MAX_FILE_BYTES (2 * GIB) /* The format's own limit. */

@@ -17,13 +17,23 @@ struct onnx_file {
     size_t size;
 };
 
+/* The files that a model needs and was not given: each once, and none outside its folder. */
+struct onnx_missing {
+    struct arena arena; /* Holds them. The caller frees it. */
+    const char **locations;
+    size_t count;
+};
+
 /* The graph's large weights point into `bytes` until bulk_spill(). It owns all else. */
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error);
-/* The same, but with `overloaded` if the reservation does not pay for the graph and its making. */
+/*
+ * The same, but with `overloaded` if the reservation does not pay for the graph and its making.
+ * `missing` is empty unless the model was refused for want of files.
+ */
 struct graph *onnx_load_within(struct reservation *reservation, const void *bytes, size_t size,
                                const struct onnx_file *files, size_t file_count,
-                               struct error *error);
+                               struct onnx_missing *missing, struct error *error);
 
 /*
  * Reads external data from the folder of `path`, and never from outside it or through a link.

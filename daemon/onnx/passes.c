@@ -3,6 +3,7 @@
 #include "onnx/draft/order.h"
 #include "onnx/draft/resolve.h"
 #include "onnx/emit.h"
+#include "onnx/external.h"
 
 struct graph *load_model(const void *bytes, size_t size, struct source *source, struct error *error)
 {
@@ -17,7 +18,7 @@ struct graph *load_model(const void *bytes, size_t size, struct source *source, 
     loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = source->reservation;
     bool ok = decode_model(&loader.decoded, bytes, size, source->reservation, error) &&
               resolve_model(&loader, &draft) && order_block(&loader, draft.main) &&
-              emit_graph(&loader, &draft);
+              announce_external_files(&loader, draft.main) && emit_graph(&loader, &draft);
     loader.graph->arena.reservation = loader.graph->bulk.arena.reservation = NULL;
     arena_free(&loader.decoded.arena);
     arena_free(&loader.scratch);

@@ -1,10 +1,11 @@
 /*
  * Takes a model through the loader's passes, in this order:
  *
- *   decode.c   bytes to protobuf messages
- *   resolve.c  messages to a draft, with names resolved and functions inlined
- *   order.c    which nodes of the draft are needed, and in what order
- *   emit.c     the draft to a graph, with weights.c and attributes.c
+ *   draft/decode.c   bytes to protobuf messages
+ *   draft/resolve.c  messages to a draft, with names resolved and functions inlined
+ *   draft/order.c    which nodes of the draft are needed, and in what order
+ *   external.c       which files of external data those nodes need
+ *   emit.c           the draft to a graph, with weights.c and attributes.c
  *
  * Weights and attributes are read last, so those that nothing needs cost and refuse nothing.
  */

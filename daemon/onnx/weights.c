@@ -1,11 +1,9 @@
 #include "onnx/weights.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "onnx/external.h"
 #include "onnx/onnx.h"
 
 /* By ONNX's numbers. A type is supported if a dtype has its name. */
@@ -152,87 +150,21 @@ static bool read_listed(struct loader *loader, const Onnx__Tensor *proto, struct
     return true;
 }
 
-/* Leaves `text` alone if the tensor has no such entry. */
-static bool external_entry(struct loader *loader, const Onnx__Tensor *proto, const char *key,
-                           const char **text)
-{
-    for (size_t i = 0; i < proto->n_external; i++) {
-        ProtobufCBinaryData value = proto->external[i]->value;
-        if (strcmp(proto->external[i]->key, key) != 0 || value.len == 0)
-            continue;
-        if (value.len >= PATH_MAX || memchr(value.data, 0, value.len))
-            return invalid_model(loader, "the %s of its external data is damaged", key);
-        *text = arena_string(&loader->scratch, (const char *)value.data, value.len);
-        return *text || error_no_memory(loader->error);
-    }
-    return true;
-}
-
-static bool external_number(struct loader *loader, const Onnx__Tensor *proto, const char *key,
-                            size_t *number)
-{
-    const char *text = NULL;
-    if (!external_entry(loader, proto, key, &text))
-        return false;
-    if (!text)
-        return true;
-    char *end;
-    errno = 0;
-    long long value = strtoll(text, &end, 10);
-    if (errno || *end || value < 0)
-        return invalid_model(loader, "the %s of its external data, \"%s\", is no size", key, text);
-    *number = (size_t)value;
-    return true;
-}
-
-static bool stays_in_folder(const char *location)
-{
-    if (*location == '/')
-        return false;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return false;
-        part += length;
-    }
-    return true;
-}
-
-bool check_range(size_t offset, size_t size, size_t file_size, struct error *error)
-{
-    enum {
-        LONGEST_LFS_POINTER = 200
-    };
-    if (offset <= file_size && size <= file_size - offset)
-        return true;
-    return error_set(error, STATUS_INVALID_ARGUMENT,
-                     "the file is truncated%s: it has %zu bytes, and %zu are needed from byte %zu",
-                     file_size <= LONGEST_LFS_POINTER ? ", or is a Git LFS pointer" : "", file_size,
-                     size, offset);
-}
-
 static bool read_external(struct loader *loader, const Onnx__Tensor *proto, struct arena *arena,
                           struct tensor *tensor)
 {
-    const char *location = NULL;
-    size_t offset = 0, length = 0, size = tensor_bytes(tensor);
-    if (!external_entry(loader, proto, "location", &location) ||
-        !external_number(loader, proto, "offset", &offset) ||
-        !external_number(loader, proto, "length", &length) ||
-        (length > 0 && !check_amount(loader, tensor, length, size, "bytes")))
+    struct external_range range;
+    size_t size = tensor_bytes(tensor);
+    if (!external_range_of(loader, proto, &range) ||
+        (range.length > 0 && !check_amount(loader, tensor, range.length, size, "bytes")))
         return false;
-    if (!location)
-        return invalid_model(loader, "its external data has no location");
-    if (!stays_in_folder(location))
-        return invalid_model(loader, "external data \"%s\" is outside the model's folder",
-                             location);
     /* The range is checked before memory is taken for it. */
     struct source *source = loader->source;
     uint8_t *data;
-    return (source->read(source, location, offset, size, NULL, loader->error) &&
+    return (source->read(source, range.location, range.offset, size, NULL, loader->error) &&
             (data = allocate_data(loader, arena, tensor)) &&
-            source->read(source, location, offset, size, data, loader->error)) ||
-           error_wrap(loader->error, "external data \"%.200s\"", location);
+            source->read(source, range.location, range.offset, size, data, loader->error)) ||
+           error_wrap(loader->error, "external data \"%.200s\"", range.location);
 }
 
 static bool read_into(struct loader *loader, const Onnx__Tensor *proto, struct arena *arena,

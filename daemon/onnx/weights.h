@@ -6,7 +6,5 @@
 
 bool read_dense(struct loader *loader, const Onnx__Tensor *proto, struct constant *constant);
 bool read_sparse(struct loader *loader, const Onnx__SparseTensor *proto, struct constant *constant);
-/* For a source's `read`: checks that a file of `file_size` bytes holds the range. */
-bool check_range(size_t offset, size_t size, size_t file_size, struct error *error);
 
 #endif

@@ -74,6 +74,26 @@ START_TEST(sends_loads_and_inferences)
 }
 END_TEST
 
+START_TEST(a_refused_load_names_its_missing_files)
+{
+    tk_request *request = tk_load(NULL, "onnx", 4);
+    tk_reply *reply = tk_submit(client, request, NULL);
+    msgpack_object sent = mock_expect(mock, "model.load", reply);
+    ck_assert_ptr_null(tk_missing_files(reply));
+    mock_write(mock,
+               value_pack(value_parse(
+                   "[1, %v, {code: invalid_argument, message: m, missing_files: [a, b]}, nil]",
+                   value_at(sent, "1"))));
+    ck_assert_int_eq(tk_wait(reply, -1), TK_INVALID_ARGUMENT);
+    ck_assert_ptr_null(tk_result(reply));
+    ck_assert_uint_eq(tk_length(tk_missing_files(reply)), 2);
+    ck_assert_str_eq(tk_string(tk_at(tk_missing_files(reply), 1)), "b");
+    ck_assert_ptr_null(tk_missing_files(NULL));
+    tk_reply_free(reply);
+    tk_request_free(request);
+}
+END_TEST
+
 START_TEST(takes_its_priority_from_the_environment)
 {
     tk_close(client);
@@ -142,6 +162,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(all, start, stop);
     tcase_add_test(all, sends_every_kind_of_attribute);
     tcase_add_test(all, sends_loads_and_inferences);
+    tcase_add_test(all, a_refused_load_names_its_missing_files);
     tcase_add_test(all, takes_its_priority_from_the_environment);
     ADD_TABLE_TEST(all, reports_a_bad_input_in_the_reply, bad_inputs);
     tcase_add_test(all, accepts_null_everywhere);

@@ -81,10 +81,29 @@ static void load_and_plan(const char *path, bool lasting)
     }
 }
 
+static void list_missing_files(bool lasting)
+{
+    struct bytes model = varied_model();
+    bool starved = true;
+    for (long number = 1; starved; number++) {
+        struct error error;
+        struct onnx_missing missing;
+        starve_from(number, lasting);
+        struct graph *graph =
+            onnx_load_within(NULL, model.data, model.size, NULL, 0, &missing, &error);
+        starved = starve_end();
+        ck_assert_ptr_null(graph);
+        ck_assert_int_eq(error.code, starved ? STATUS_OVERLOADED : STATUS_INVALID_ARGUMENT);
+        ck_assert_uint_eq(missing.count, !starved);
+        arena_free(&missing.arena);
+    }
+}
+
 START_TEST(loading_and_planning)
 {
     load_and_plan(write_varied_model(temporary_folder()), _i);
     load_and_plan("client/demo/digits.onnx", _i);
+    list_missing_files(_i);
 }
 END_TEST
 

@@ -6,7 +6,6 @@
 
 #include "support/client/mock.h"
 #include "support/client/tkctl.h"
-#include "support/onnx/model.h"
 #include "support/tensors.h"
 
 static struct mock *mock;
@@ -189,34 +188,44 @@ START_TEST(counts_the_runs_whose_results_go_to_a_file)
 }
 END_TEST
 
-static void write_model_with_external_data(const char *path, const char *location)
+/* Starts a load, and says that it lacks this file. */
+static struct process load_lacking(const char *location)
 {
-    struct pb *tensor = pb_new(), *branch = pb_new(), *graph = pb_new();
-    struct pb *entry = pb_child(tensor, TENSOR_EXTERNAL, pb_new());
-    pb_string(entry, ENTRY_KEY, "location");
-    pb_string(entry, ENTRY_VALUE, location);
-    pb_child(branch, GRAPH_INITIALIZER, tensor);
-    pb_child(branch, GRAPH_INITIALIZER, tensor);
-    model_add_subgraph(model_add_node(graph, "y = If(c)", NULL), "then_branch", branch);
-    tkctl_save_model(path, graph);
+    struct process process = process_start("tkctl load m/net.onnx");
+    msgpack_object request = mock_expect(mock, "model.load", NULL);
+    ASSERT_VALUE(request, "3.0", "{name: net, data: %b}", (struct bytes){"onnx", 4});
+    mock_write(mock,
+               value_pack(value_parse(
+                   "[1, %v, {code: invalid_argument, message: lacking, missing_files: [%s]}, nil]",
+                   value_at(request, "1"), location)));
+    return process;
+}
+
+static void assert_not_sent(const char *location, const char *message)
+{
+    struct outcome outcome = process_wait(load_lacking(location));
+    ck_assert_int_eq(outcome.status, 1);
+    ASSERT_CONTAINS(outcome.err, message);
+    mock_hang_up(mock);
 }
 
 START_TEST(sends_external_data_only_from_the_models_folder)
 {
-    tkctl_output("mkdir m; printf weights >m/w.bin; echo >other; ln -s ../other m/link");
-    write_model_with_external_data("m/net.onnx", "w.bin");
-    msgpack_object sent;
-    answered("tkctl load m/net.onnx", "model.load", value_parse("{model: net}"), &sent);
-    ASSERT_VALUE(sent, "name", "net");
-    ASSERT_VALUE(sent, "files", "{%s: %b}", "w.bin", (struct bytes){"weights", 7});
+    tkctl_output("mkdir m; printf onnx >m/net.onnx; printf weights >m/w.bin; echo >other; "
+                 "ln -s ../other m/link; ln -s .. m/up");
+    struct process process = load_lacking("w.bin");
+    msgpack_object again = mock_expect(mock, "model.load", NULL);
+    ASSERT_VALUE(again, "3.0.name", "net");
+    ASSERT_VALUE(again, "3.0.files", "{%s: %b}", "w.bin", (struct bytes){"weights", 7});
+    mock_answer(mock, again, "{model: net}");
+    ck_assert_int_eq(process_wait(process).status, 0);
+    mock_hang_up(mock);
 
-    const char *outside[] = {"../other", "link", test_format("%s/w.bin", temporary_folder())};
-    for (size_t i = 0; i < COUNT_OF(outside); i++) {
-        write_model_with_external_data("m/net.onnx", outside[i]);
-        assert_line_fails((struct failing_line){"tkctl load m/net.onnx", 1, "outside the model's"});
-    }
-    write_model_with_external_data("m/net.onnx", "gone.bin");
-    assert_line_fails((struct failing_line){"tkctl load m/net.onnx", 1, "m/gone.bin: No such"});
+    const char *outside[] = {"../other", "link", "up/other",
+                             test_format("%s/w.bin", temporary_folder())};
+    for (size_t i = 0; i < COUNT_OF(outside); i++)
+        assert_not_sent(outside[i], "outside the model's");
+    assert_not_sent("gone.bin", "m/gone.bin: No such");
 }
 END_TEST
 

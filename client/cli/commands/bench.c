@@ -249,11 +249,12 @@ static bool bench(struct cli *cli)
 }
 
 static const struct option bench_options[] = {
-    {"concurrency", "LIST", "requests in flight, in all: 8, or a sweep like 1,2,8 or 1:64", 'c'},
+    {"concurrency", "LIST",
+     "in flight: 8, 1,2,8 or 1:64 (default: one a connection; more at a rate)", 'c'},
     {"connections", "N", "spread them over N connections (default: 1)"},
     {"rate", "LIST", "send this many a second, and time each from when it was due", 'r'},
     {"poisson", NULL, "space them at random, not evenly"},
-    {"duration", "TIME", "of each step (default: 3s)", 'd'},
+    {"duration", "TIME", "of each step (default: 3s, or no limit with --requests)", 'd'},
     {"requests", "N", "end each step after N requests", 'n'},
     {"warmup", "TIME", "before each step, not measured (default: 500ms)"},
     {"check", NULL, "require every result to equal that of the request run alone"},

@@ -5,7 +5,6 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/core/call.h"
 #include "client/cli/core/file.h"
-#include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/workload/model.h"
 
@@ -38,13 +37,15 @@ static bool load(struct cli *cli)
     const char *name = option_text(cli, "name");
     if (!name && strcmp(path, "-") == 0)
         return cli_misuse(cli, "a model from standard input needs a --name");
-    AUTO_REQUEST *request = model_load_request(cli, path, name ? name : name_from_path(cli, path));
-    AUTO_REPLY *reply = request ? cli_wait(cli, cli->client, request, LOADING) : NULL;
-    if (reply && !printed_as_json(cli, reply)) {
+    AUTO_REQUEST *request = NULL;
+    AUTO_REPLY *reply = NULL;
+    if (!model_load(cli, path, name ? name : name_from_path(cli, path), &request, &reply))
+        return false;
+    if (!printed_as_json(cli, reply)) {
         print_line("Loaded ", string_at(tk_result(reply), "model"));
         model_print(tk_result(reply));
     }
-    return reply != NULL;
+    return true;
 }
 
 const struct command load_command = {

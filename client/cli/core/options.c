@@ -11,7 +11,7 @@
 
 static const struct option common_options[] = {
     {"socket", "PATH", "the daemon's socket (default: $TKD_SOCKET, the user's, the system's)", 's'},
-    {"timeout", "TIME", "give up on a call after this long, such as 500ms or 10s"},
+    {"timeout", "TIME", "give up on a call after this long, such as 500ms (default: never)"},
     {"json", NULL, "print JSON"},
     {"help", NULL, "print this help", 'h'},
     {0},

@@ -10,7 +10,7 @@
 const struct option output_options[] = {
     {"output", "[NAME=]FILE", "save the next or the named output as .npy; may be repeated", 'o'},
     {"all", NULL, "print every element, even of a large tensor"},
-    {"top", "K", "print the K best classes of each row of scores"},
+    {"top", "K", "print each row's K best classes (default: 5 with --labels or --softmax)"},
     {"labels", "FILE", "the classes' names, a line each or as JSON"},
     {"softmax", NULL, "give the best classes' scores as probabilities"},
     {0},

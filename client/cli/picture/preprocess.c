@@ -17,10 +17,11 @@ const struct option picture_options[] = {
     {"filter", "NAME", "bilinear or bicubic (default: bilinear)"},
     {"layout", "AXES", "nchw, nhwc, chw, hwc, nhw, hw or flat (default: by the model's shape)"},
     {"bgr", NULL, "put blue first, as OpenCV does"},
-    {"normalize", "NAME", "imagenet or clip (default for colour in floats: imagenet)"},
-    {"range", "BLACK,WHITE", "instead, scale pixels to this, such as 0,1 or -1,1 or 0,255"},
-    {"mean", "LIST", "then subtract this: one number, or one for each channel"},
-    {"std", "LIST", "then divide by this"},
+    {"normalize", "NAME", "imagenet or clip (default: imagenet for three channels of floats)"},
+    {"range", "BLACK,WHITE",
+     "instead, scale pixels to this (default: 0,1 for floats, 0,255 for uint8)"},
+    {"mean", "LIST", "then subtract this: one number, or one a channel (default: 0)"},
+    {"std", "LIST", "then divide by this (default: 1)"},
     {0},
 };
 

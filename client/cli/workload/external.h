@@ -1,10 +1,11 @@
-/* Finds the files of external data that an ONNX model refers to. */
+/* The files of a model's external data, whose names are not to be trusted. */
 #ifndef TKCTL_EXTERNAL_H
 #define TKCTL_EXTERNAL_H
 
-#include "client/cli/core/file.h"
+#include "client/cli/core/cli.h"
 
 /* Reads them, from the folder of the model at `path` and nowhere else, into a load request. */
-bool external_data_add(struct cli *cli, const char *path, struct file model, tk_request *request);
+bool external_data_add(struct cli *cli, const char *path, const tk_value *locations,
+                       tk_request *request);
 
 #endif

@@ -4,19 +4,27 @@
 #include <string.h>
 
 #include "client/cli/core/call.h"
+#include "client/cli/core/file.h"
+#include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/workload/external.h"
 
-tk_request *model_load_request(struct cli *cli, const char *path, const char *name)
+bool model_load(struct cli *cli, const char *path, const char *name, tk_request **request,
+                tk_reply **reply)
 {
     struct file file;
     if (!file_read(cli, path, &file))
-        return NULL;
-    tk_request *request = or_exit(tk_load(name, file.bytes, file.size));
-    if (external_data_add(cli, path, file, request))
-        return request;
-    tk_request_free(request);
-    return NULL;
+        return false;
+    *request = or_exit(tk_load(name, file.bytes, file.size));
+    *reply = progress_call(cli->client, *request, LOADING);
+    if (tk_missing_files(*reply)) {
+        AUTO_REPLY *refusal = *reply;
+        *reply = NULL;
+        if (!external_data_add(cli, path, tk_missing_files(refusal), *request))
+            return false;
+        *reply = progress_call(cli->client, *request, LOADING);
+    }
+    return cli_succeeded(cli, *reply);
 }
 
 const tk_value *model_find(struct cli *cli, const char *name, tk_reply **holder)

@@ -4,8 +4,12 @@
 
 #include "client/cli/core/cli.h"
 
-/* A request to load the file, with its external data. `name` may be NULL. NULL on failure. */
-tk_request *model_load_request(struct cli *cli, const char *path, const char *name);
+/*
+ * Loads the file, with the external data that the daemon asks for. `name` may be NULL. The caller
+ * frees the request, which can load it again, and the reply, which is NULL if a read failed.
+ */
+bool model_load(struct cli *cli, const char *path, const char *name, tk_request **request,
+                tk_reply **reply);
 /* The description of a loaded model, within `*holder`, which the caller frees. NULL on failure. */
 const tk_value *model_find(struct cli *cli, const char *name, tk_reply **holder);
 /* Prints a table of the inputs and outputs. */

@@ -26,7 +26,7 @@ const struct option op_options[] = {
 
 const struct option model_options[] = {
     {"want", "NAME", "compute this output of the model, not all; may be repeated"},
-    {"dim", "NAME=SIZE", "the size of a free dimension in generated inputs"},
+    {"dim", "NAME=SIZE", "the size of a free dimension in generated inputs (default: 1)"},
     {0},
 };
 
@@ -73,12 +73,9 @@ bool workload_of_model(struct cli *cli, bool is_file, struct workload *workload)
         workload->description = model_find(cli, model, &workload->description_holder);
         return workload->description != NULL;
     }
-    workload->load = model_load_request(cli, model, NULL);
-    if (!workload->load)
-        return false;
-    workload->description_holder = progress_call(cli->client, workload->load, LOADING);
+    bool loaded = model_load(cli, model, NULL, &workload->load, &workload->description_holder);
     workload->description = tk_result(workload->description_holder);
-    return cli_succeeded(cli, workload->description_holder);
+    return loaded;
 }
 
 /* One example, as a tokenizer or a picture library gives it, is a batch of one. */

@@ -54,6 +54,7 @@ struct tk_reply {
     void *context;
     tk_status status;
     const char *error;
+    const tk_value *missing_files;
     struct result result;
 
     UT_hash_handle hh;

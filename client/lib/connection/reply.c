@@ -121,6 +121,8 @@ void reply_deliver(tk_client *client, const struct reply_view *answer)
                              answer->code == STATUS_UNAVAILABLE;
         finish(reply, (tk_status)answer->code, answer->message.ptr, answer->message.size,
                may_still_run);
+        if (answer->missing_files)
+            reply->missing_files = result_keep(&reply->result, answer->missing_files);
     }
 }
 
@@ -168,6 +170,11 @@ const char *tk_reply_error(const tk_reply *reply)
     if (!reply)
         return "out of memory";
     return reply->error ? reply->error : tk_status_name(status);
+}
+
+const tk_value *tk_missing_files(const tk_reply *reply)
+{
+    return reply ? reply->missing_files : NULL;
 }
 
 void *tk_reply_context(const tk_reply *reply)

@@ -91,7 +91,7 @@ class Channel:
         if model not in self.private_names:
             with self._loading:
                 if model not in self.private_names:
-                    loaded = self.connection.call("model.load", model._source.read_again())
+                    loaded = model._source.load_again(self.connection)
                     self.private_names[model] = loaded["model"]
         return self.private_names[model]
 

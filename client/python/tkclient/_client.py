@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from ._channel import Channel, Input
 from ._connection import Connection, Map, Pending, T, UnsentError, socket_path
 from ._errors import Error
-from ._model import Model, PathOrBytes, Source, read_metadata
+from ._model import Model, PathOrBytes, Source
 from ._tensors import Resident, as_array, attribute
 
 if TYPE_CHECKING:
@@ -125,11 +125,9 @@ class Client:
         External data is read from beside a path; with bytes, give it as `files`, by location.
         """
         source = Source(model, files)
-        arguments = source.read()
-        named = arguments | {"name": name}
-        channel, result = self._send(lambda on: (on, on.connection.call("model.load", named)))
+        arguments = source.read() | {"name": name}
+        channel, result = self._send(lambda on: (on, source.load(on.connection, arguments)))
         loaded = Model(result)
-        loaded.metadata = read_metadata(arguments["data"], loaded.metadata.custom_metadata_map)
         if name is None:
             loaded._source = source
             channel.private_names[loaded] = loaded.name

@@ -218,7 +218,7 @@ class Connection:
         self._release()
 
     def _deliver(self, _kind: int, request: int, error: Map | None, result: Map) -> None:
-        reply = Error(error["code"], error["message"]) if error else result
+        reply = _as_error(error) if error else result
         self._waiting.pop(request)._settle(reply)
 
     def _release(self) -> None:
@@ -236,6 +236,14 @@ class Connection:
             pending._future = futures.Future()  # another thread may have held the old one's lock
             pending._future.set_exception(Error("unavailable", "the parent process has the reply"))
         self._waiting.clear()
+
+
+def _as_error(error: Map) -> Error:
+    missing = [
+        location if isinstance(location, str) else str(location, "utf-8", "surrogateescape")
+        for location in error.get("missing_files") or []
+    ]
+    return Error(error["code"], error["message"], missing)
 
 
 def _pack(message: list[Any]) -> memoryview:

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _onnx
-from ._connection import Map
+from ._connection import Connection, Map
 from ._errors import Error
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -37,17 +36,16 @@ class ModelMetadata:
     graph_description: str = ""
 
 
-def read_metadata(data: bytes, custom: dict[str, str]) -> ModelMetadata:
-    model, graph = _onnx.header(data)
-    version = model.get(5)
+def _metadata(description: Map) -> ModelMetadata:
+    header = description.get("header", {})
     return ModelMetadata(
-        custom,
-        producer_name=_onnx.text(model.get(2)),
-        domain=_onnx.text(model.get(4)),
-        version=version if isinstance(version, int) else 0,
-        description=_onnx.text(model.get(6)),
-        graph_name=_onnx.text(graph.get(2)),
-        graph_description=_onnx.text(graph.get(10)),
+        description["metadata"],
+        producer_name=header.get("producer_name", ""),
+        domain=header.get("domain", ""),
+        version=header.get("model_version", 0),
+        description=header.get("doc_string", ""),
+        graph_name=header.get("graph_name", ""),
+        graph_description=header.get("graph_doc_string", ""),
     )
 
 
@@ -60,7 +58,7 @@ def _data_path(model: Path, location: str) -> Path:
         path = (model.parent / location).resolve()
         if path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent:
             return path
-    raise Error("invalid_argument", f"{model}: external data {location!r} is outside its folder")
+    raise Error("invalid_argument", f"{model}: {location!r} is outside the model's folder")
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -69,7 +67,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 class Source:
-    """Makes the arguments of `model.load`. It keeps a file's path, not its contents."""
+    """Loads a model, as often as need be. It keeps a file's path, not its contents."""
 
     def __init__(self, model: PathOrBytes, files: Mapping[str, bytes] | None) -> None:
         self._model = (
@@ -77,20 +75,36 @@ class Source:
         )
         self._files = dict(files or {})
         self._stamps: dict[Path, tuple[int, int]] = {}
+        self._locations: list[str] = []  # of the external data that the daemon has asked for
 
     def read(self) -> Map:
+        """The arguments of `model.load`, with the external data that is known to be needed."""
         if isinstance(self._model, bytes):
             return {"data": self._model, "files": self._files}
-        data = self._read_file(self._model)
-        locations = _onnx.external_locations(data) - self._files.keys()
-        files = {name: self._read_file(_data_path(self._model, name)) for name in locations}
-        return {"data": data, "files": files | self._files}
+        files = self._read_external(self._model, self._locations)
+        return {"data": self._read_file(self._model), "files": files | self._files}
 
-    def read_again(self) -> Map:
+    def load(self, connection: Connection, arguments: Map) -> Map:
+        """Returns the description. A model that lacks external data is sent again with it."""
         try:
-            return self.read()
+            return connection.call("model.load", arguments)
+        except Error as error:
+            if not error.missing_files or isinstance(self._model, bytes):
+                raise
+            missing = error.missing_files
+            error.__traceback__ = None  # or a cycle would keep this frame, and all the weights
+        files = arguments["files"] | self._read_external(self._model, missing)
+        self._locations = [location for location in files if location not in self._files]
+        return connection.call("model.load", arguments | {"files": files})
+
+    def load_again(self, connection: Connection) -> Map:
+        try:
+            return self.load(connection, self.read())
         except OSError as error:
             raise Error("unavailable", f"cannot load the model into tkd again: {error}") from None
+
+    def _read_external(self, model: Path, locations: list[str]) -> dict[str, bytes]:
+        return {location: self._read_file(_data_path(model, location)) for location in locations}
 
     def _read_file(self, path: Path) -> bytes:
         data, stamp = path.read_bytes(), _stamp(path)
@@ -107,13 +121,13 @@ def _ports(ports: list[Map]) -> list[Port]:
 
 
 class Model:
-    """A model in the daemon. For one that another client loaded, `metadata` has only its map."""
+    """A model in the daemon."""
 
     def __init__(self, description: Map) -> None:
         self.name: str = description["model"]
         self.inputs = _ports(description["inputs"])
         self.outputs = _ports(description["outputs"])
-        self.metadata = ModelMetadata(description["metadata"])
+        self.metadata = _metadata(description)
         self._source: Source | None = None  # of a private model, until it is unloaded
 
     def __repr__(self) -> str:

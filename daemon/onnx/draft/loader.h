@@ -4,6 +4,12 @@
 
 #include "onnx/draft/decode.h"
 
+/* A list, with an item for each tensor. */
+struct external_file {
+    const char *location;
+    const struct external_file *next;
+};
+
 /* Where external data comes from. */
 struct source {
     /* Copies a range of a file, or without `data` only checks it. `location` has no "..". */
@@ -13,6 +19,8 @@ struct source {
     size_t weight_limit;
     struct reservation
         *reservation; /* Optional. Pays for the graph, and for the scratch of making it. */
+    /* Optional. Is told of every file before any weight is read, and may refuse the model. */
+    bool (*expect)(struct source *source, const struct external_file *files, struct error *error);
 };
 
 struct loader {
@@ -36,6 +44,7 @@ struct draft_value {
     const Onnx__Attribute *attribute;
     int slot; /* NO_SLOT until it is emitted. */
     bool is_declared_output;
+    bool files_listed; /* For external.c. */
 };
 
 struct draft_values {

@@ -7,7 +7,7 @@
 #include "server/models/registry.h"
 
 enum {
-    DESCRIPTION_KEYS = 4
+    DESCRIPTION_KEYS = 5
 };
 
 /* A connection's models are read one at a time, so that it cannot take every worker. */
@@ -51,9 +51,23 @@ static void pack_declarations(struct packer *packer, const char *key,
     }
 }
 
+static void pack_header(struct packer *packer, const struct model_header *header)
+{
+    pack_string(packer, "header");
+    pack_map(packer, 6);
+    pack_string_entry(packer, "producer_name", header->producer_name);
+    pack_string_entry(packer, "domain", header->domain);
+    pack_string(packer, "model_version");
+    pack_int(packer, header->model_version);
+    pack_string_entry(packer, "doc_string", header->doc_string);
+    pack_string_entry(packer, "graph_name", header->graph_name);
+    pack_string_entry(packer, "graph_doc_string", header->graph_doc_string);
+}
+
 static void pack_description(struct packer *packer, const char *name, const struct graph *graph)
 {
     pack_string_entry(packer, "model", name);
+    pack_header(packer, &graph->header);
     pack_string(packer, "metadata");
     pack_map(packer, (size_t)graph->property_count);
     for (int i = 0; i < graph->property_count; i++)
@@ -139,7 +153,7 @@ static void on_parsed(struct parse *parse, struct graph *graph, struct error *er
     if (graph && parse->any_ops)
         describe(request, "", graph);
     else if (!request->answered && !(graph && install(load, graph, error)))
-        request_fail(request, error);
+        request_fail_missing(request, error, parse->missing.locations, parse->missing.count);
     request_release(request);
 }
 

@@ -13,14 +13,15 @@ static void drop_graph(struct parse *parse)
 static void read_graph(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
-    parse->graph = parse->path ? onnx_load_path(parse->path, &parse->error)
-                               : onnx_load_within(&parse->reservation, parse->bytes, parse->size,
-                                                  parse->files, parse->file_count, &parse->error);
+    parse->graph =
+        parse->path ? onnx_load_path(parse->path, &parse->error)
+                    : onnx_load_within(&parse->reservation, parse->bytes, parse->size, parse->files,
+                                       parse->file_count, &parse->missing, &parse->error);
     if (parse->graph && !parse->any_ops && !ops_check_graph(parse->graph, &parse->error))
         drop_graph(parse);
 }
 
-static void put_weights_away(uv_work_t *work)
+static void spill_weights(uv_work_t *work)
 {
     struct parse *parse = CONTAINER_OF(work, struct parse, work);
     if (bulk_spill(&parse->graph->bulk))
@@ -39,8 +40,10 @@ static void finish(uv_work_t *work, int status)
     struct graph *graph = parse->graph;
     struct error error = parse->error;
     parse->registry->parsing--;
+    struct arena missing = parse->missing.arena;
     parse->done(parse, graph, &error);
     graph_release(graph);
+    arena_free(&missing);
     malloc_trim(0); /* The parser's scratch, and the graph if it was a second copy. */
 }
 
@@ -55,7 +58,7 @@ static void on_read(uv_work_t *work, int status)
                registry_has_graph(parse->registry, parse->graph)) {
         finish(work, status);
     } else if (parse->admit(parse, parse->graph, &parse->error)) {
-        uv_queue_work(work->loop, work, put_weights_away, finish);
+        uv_queue_work(work->loop, work, spill_weights, finish);
     } else {
         drop_graph(parse);
         finish(work, status);

@@ -18,6 +18,7 @@ struct parse {
     bool (*admit)(struct parse *parse, const struct graph *graph, struct error *error);
     /* Gets NULL and the error, or a graph that only model_create() keeps. It may free the parse. */
     void (*done)(struct parse *parse, struct graph *graph, struct error *error);
+    struct onnx_missing missing; /* For `done` to read. */
 
     struct registry *registry;
     uv_work_t work;

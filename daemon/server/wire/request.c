@@ -186,6 +186,19 @@ void request_fail(struct request *request, const struct error *error)
     answer_with_error(request, error->code, error->message);
 }
 
+void request_fail_missing(struct request *request, const struct error *error,
+                          const char *const *files, size_t count)
+{
+    struct packer reply = {0};
+    pack_missing_files_reply(&reply, request->id, error->code, error->message, files, count);
+    if (!reply.failed) {
+        answer(request, error->code, &reply);
+        return;
+    }
+    packer_free(&reply);
+    request_fail(request, error);
+}
+
 void request_abort(struct request *request, enum status code, const char *reason)
 {
     if (request->work && request->work->stop)

@@ -53,6 +53,9 @@ struct request *request_find(const struct connection *connection, uint32_t id);
 void request_reply(struct request *request, struct packer *reply);
 void request_reply_empty(struct request *request);
 void request_fail(struct request *request, const struct error *error);
+/* The error also lists the files, if any, that the request lacked. */
+void request_fail_missing(struct request *request, const struct error *error,
+                          const char *const *files, size_t count);
 /* Fails a request in flight, and stops its work. */
 void request_abort(struct request *request, enum status code, const char *reason);
 

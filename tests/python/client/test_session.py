@@ -152,7 +152,7 @@ def test_external_data_stays_in_the_models_folder(tmp_path, location):
     folder = tmp_path / "model"
     folder.mkdir()
     (folder / "link").symlink_to(tmp_path / "outside")
-    with refusal("invalid_argument", "outside its folder"):
+    with refusal("invalid_argument", "outside the model's folder"):
         InferenceSession(save_with_external_data(folder, location.format(tmp_path)))
 
 
@@ -175,8 +175,9 @@ def test_wrong_external_data_is_named(client, tmp_path, files, match):
 def test_bytes_need_their_external_data_given(client, tmp_path):
     data = save_with_external_data(tmp_path).read_bytes()
     files = {"data/constant": floats(0, 0).tobytes()}
-    with refusal("invalid_argument", "weights.bin"):
+    with refusal("invalid_argument", "weights.bin") as refused:
         client.load(data, files=files)
+    assert refused.value.missing_files == ["weights.bin"]
     model = client.load(data, files=files | {"weights.bin": floats(5, 6).tobytes()})
     assert_array_equal(client.infer(model, {"x": [0, 0]})["y"], [5, 6])
 
