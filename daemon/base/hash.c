@@ -38,3 +38,8 @@ void hash_add_string(struct hash *hash, const char *text)
 {
     hash_add(hash, text, strlen(text));
 }
+
+uint64_t hash_unsalted(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}

@@ -20,6 +20,9 @@ void hash_add(struct hash *hash, const void *bytes, size_t size);
 void hash_add_int(struct hash *hash, int64_t value);
 void hash_add_string(struct hash *hash, const char *text);
 
+/* The same in every process: for naming files, and never for what a client sends. */
+uint64_t hash_unsalted(const char *text, uint64_t seed);
+
 static inline bool hash_equal(struct hash a, struct hash b)
 {
     return a.low == b.low && a.high == b.high;

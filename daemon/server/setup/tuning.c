@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "device/family.h"
 
@@ -26,10 +26,9 @@ static bool find_file(const struct device_info *device, char path[PATH_MAX])
 {
     static const char *const folders[][2] = {
         {"CACHE_DIRECTORY", ""}, {"XDG_CACHE_HOME", "/tkd"}, {"HOME", "/.cache/tkd"}};
-    uint64_t driver = XXH3_64bits(device->gl_version, strlen(device->gl_version));
-    driver = XXH3_64bits_withSeed(device->renderer, strlen(device->renderer),
-                                  driver + (uint64_t)device->limits.bindings);
-    driver = XXH3_64bits_withSeed(device->family->name, strlen(device->family->name), driver);
+    uint64_t driver = hash_unsalted(device->gl_version, 0);
+    driver = hash_unsalted(device->renderer, driver + (uint64_t)device->limits.bindings);
+    driver = hash_unsalted(device->family->name, driver);
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         const char *root = getenv(folders[i][0]);
         if (root && root[0] == '/')
