@@ -1,7 +1,11 @@
 """The parts of the manual that repeat the code."""
 
+import re
+import subprocess
 import textwrap
 from pathlib import Path
+
+from private_daemon import DEFAULT_BUILD
 
 TOP = Path(__file__).parents[2]
 
@@ -15,3 +19,23 @@ def test_the_manual_lists_every_op(client):
 
 def test_the_readme_shows_the_example_that_the_tests_run():
     assert (TOP / "client/examples/cumsum.c").read_text() in (TOP / "README.md").read_text()
+
+
+def test_the_manual_has_each_default_of_the_daemons_help():
+    shown = subprocess.check_output([DEFAULT_BUILD / "tkd", "--help"], text=True)
+    defaults = re.findall(
+        r"^  --(\S+) .*\((?:.*up to )?([1-9]\d*)([MGs]?)[,)]", shown, re.MULTILINE
+    )
+    assert len(defaults) >= 8
+    pages = "\n\n".join(
+        (TOP / f"docs/{name}.md").read_text() for name in ("operations", "scheduling", "protocol")
+    )
+    passages = re.split(r"\n\n|\n(?=\|)", pages)  # paragraphs, and rows of tables
+    for flag, number, unit in defaults:
+        figure = f"{int(number):,}" + {"M": " MiB", "G": " GiB", "s": " s", "": ""}[unit]
+        limit = rf"\| `{flag.replace('-', '_')}(_bytes)?`"  # its row among the protocol's limits
+        rows = [passage for passage in passages if re.match(limit, passage)]
+        stated = re.compile(rf"(?<![\d,.]){figure}\b")
+        assert all(map(stated.search, rows)), f"{rows} should say {figure}"
+        mentions = rows + [passage for passage in passages if f"`--{flag}" in passage]
+        assert any(map(stated.search, mentions)), f"the manual should give --{flag} as {figure}"

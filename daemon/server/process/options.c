@@ -55,7 +55,7 @@ static const struct flag flags[] = {
     {"batch-delay", &a_time, FIELD(batch_delay_ns), "wait this long for a batch to fill (0s)"},
     {"memory", &a_size, FIELD(memory), "fit the defaults below to this (RAM, or the cgroup's)"},
     {"device-memory", &a_size, FIELD(device_memory),
-     "GPU memory in all (by the card, or --memory)"},
+     "GPU memory in all (7/8 of a card's, or by --memory)"},
     {"resident-memory", &a_size, FIELD(resident_memory), "resident tensors (half of that)"},
     {"request-memory", &a_size, FIELD(request_memory), "requests and replies (share what is left)"},
     {"model-memory", &a_size, FIELD(model_memory), "clients' models (likewise)"},
@@ -63,7 +63,7 @@ static const struct flag flags[] = {
     {"max-message", &a_size, FIELD(max_message), "one message (2G)"},
     {"max-in-flight", &a_count, FIELD(max_in_flight), "a connection's unanswered requests (1024)"},
     {"max-backlog", &a_size, FIELD(max_backlog),
-     "what a connection holds, then waits (up to 256M)"},
+     "a connection's backlog (256M, at most --memory/16)"},
     {"max-connections", &a_count, FIELD(max_connections), "connections in all (4096)"},
     {"receive-timeout", &a_time, FIELD(receive_timeout_ns), "for a large message to arrive (30s)"},
     {"drain-timeout", &a_time, FIELD(drain_timeout_ns), "for work to finish after SIGTERM (10s)"},
@@ -84,7 +84,9 @@ void options_print_help(FILE *stream)
                  flag->kind ? flag->kind->placeholder : "");
         fprintf(stream, "  --%-22s%s\n", usage, flag->help);
     }
-    fputs("\nOf the last four memory budgets, a user may take 3/4 and a connection 1/2.\n", stream);
+    fputs("\nOf the last four memory budgets, a user may take 3/4 and a connection 1/2.\n"
+          "A user may also take 3/4 of the connections.\n",
+          stream);
 }
 
 static bool parse_number(const struct kind *kind, const char *text, uint64_t *number)

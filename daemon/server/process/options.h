@@ -10,7 +10,8 @@
 #include "proto/util/error.h"
 
 enum {
-    DEFAULT_MAX_BATCH = 256
+    DEFAULT_MAX_BATCH = 256,
+    DEFAULT_MAX_BACKLOG = 256U << 20U, /* Unless the memory is small. */
 };
 
 struct options {

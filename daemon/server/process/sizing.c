@@ -8,7 +8,6 @@
 #include "server/process/machine.h"
 
 #define DRIVER_BYTES (128 * MIB) /* With its compiler. */
-#define USUAL_BACKLOG (256 * MIB)
 #define MOST_SPARE_BYTES (256 * MIB)
 
 enum {
@@ -75,7 +74,7 @@ static void limit_connections(const struct options *options, uint64_t memory,
         .max_message = options->max_message,
         .max_in_flight = options->max_in_flight,
         /* A client that sends ahead must be slowed while there is still room for its outputs. */
-        .max_backlog = chosen_or(options->max_backlog, MIN(USUAL_BACKLOG, memory / 16)),
+        .max_backlog = chosen_or(options->max_backlog, MIN(DEFAULT_MAX_BACKLOG, memory / 16)),
         .receive_timeout_ns = options->receive_timeout_ns,
     };
     connections->buffers.limit = MIN(MOST_SPARE_BYTES, memory / 32);

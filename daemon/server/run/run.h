@@ -26,7 +26,7 @@ struct graph_run {
     struct shm_range *shared_inputs;
     struct shm_range room;
     bool profile;
-    uint64_t number; /* Among its connection's runs of the model: see sequence.h. */
+    uint64_t number; /* Among its connection's runs of the model: see models/sequence.h. */
     struct reservation
         reservation; /* Pays for the outputs until they are charged to the request. */
     struct job job;

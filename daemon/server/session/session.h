@@ -7,7 +7,7 @@
 #include "server/session/service.h"
 #include "server/session/shm.h"
 
-/* It is freed with its connection, which requests keep until after session_close(). */
+/* It is freed with its connection, which a request may keep past session_close(). */
 struct session {
     struct connection connection;
     struct service *service;
