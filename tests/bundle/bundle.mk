@@ -27,8 +27,8 @@ $(BUILD)/sow: $(call objects,tests/bundle/sow.c)
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/replay: $(call objects,tests/bundle/replay.c client/cli/tensor/npy.c \
-	client/cli/tensor/array.c \
-	proto/util/arena.c proto/util/error.c proto/dtype.c) $(BUILD)/libtkclient.a
+	client/cli/tensor/array.c proto/util/arena.c proto/util/error.c proto/dtype.c) \
+	$(BUILD)/libtkclient.a
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) $(shell pkg-config --libs jansson) -lm -o $@
 
 pytest: $(BUILD)/sow $(BUILD)/replay
