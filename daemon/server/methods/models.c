@@ -67,13 +67,13 @@ static void pack_header(struct packer *packer, const struct model_header *header
 static void pack_description(struct packer *packer, const char *name, const struct graph *graph)
 {
     pack_string_entry(packer, "model", name);
-    pack_header(packer, &graph->header);
     pack_string(packer, "metadata");
     pack_map(packer, (size_t)graph->property_count);
     for (int i = 0; i < graph->property_count; i++)
         pack_string_entry(packer, graph->properties[i].key, graph->properties[i].value);
     pack_declarations(packer, "inputs", graph->inputs, graph->main.input_count);
     pack_declarations(packer, "outputs", graph->outputs, graph->main.output_count);
+    pack_header(packer, &graph->header);
 }
 
 /* `model` may be NULL. */
