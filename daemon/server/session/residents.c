@@ -7,6 +7,7 @@
 #include "proto/util/size.h"
 
 struct resident_entry {
+    struct resident_table *table;
     uint64_t id;
     UT_hash_handle hh;
     struct resident *resident;
@@ -25,7 +26,7 @@ bool residents_add(struct resident_table *table, struct resident *resident, stru
     struct resident_entry *entry = malloc(sizeof *entry);
     if (!entry)
         return error_no_memory(error);
-    *entry = (struct resident_entry){.id = ++table->last_id};
+    *entry = (struct resident_entry){.table = table, .id = ++table->last_id};
     HASH_ADD(hh, table->entries, id, sizeof entry->id, entry);
     if (!HASH_ADDED(entry)) {
         free(entry);
@@ -53,11 +54,9 @@ struct resident *residents_find(const struct resident_table *table, uint64_t id,
     return NULL;
 }
 
-static void drop(struct resident_table *table, struct resident_entry *entry)
+static void free_entry(struct resident_entry *entry)
 {
-    if (!entry)
-        return;
-    HASH_DEL(table->entries, entry);
+    struct resident_table *table = entry->table;
     budget_refund(table->account, BUDGET_RESIDENTS, cost(entry->resident));
     resident_release(entry->resident);
     free(entry);
@@ -66,7 +65,11 @@ static void drop(struct resident_table *table, struct resident_entry *entry)
 
 void residents_remove(struct resident_table *table, uint64_t id)
 {
-    drop(table, find(table, id));
+    struct resident_entry *entry = find(table, id);
+    if (!entry)
+        return;
+    HASH_DEL(table->entries, entry);
+    free_entry(entry);
 }
 
 void residents_undo(struct resident_table *table, uint64_t last_id)
@@ -77,7 +80,5 @@ void residents_undo(struct resident_table *table, uint64_t last_id)
 
 void residents_clear(struct resident_table *table)
 {
-    struct resident_entry *entry, *next;
-    HASH_ITER(hh, table->entries, entry, next)
-        drop(table, entry);
+    HASH_RELEASE_ALL(table->entries, free_entry);
 }
