@@ -3,7 +3,7 @@
 #define TKD_ENGINE_INTERNAL_H
 
 #include "engine/engine.h"
-#include "engine/pace.h"
+#include "engine/submit/slice_size.h"
 #include "gpu/gpu.h"
 #include "proto/util/table.h"
 

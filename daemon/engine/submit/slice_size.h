@@ -2,8 +2,8 @@
  * Sizes slices. Work is only an estimate, so the amount for one follows what slices have lately
  * taken. A GPU runs a slice while the next is sent, and llvmpipe as it is sent; this suits both.
  */
-#ifndef TKD_ENGINE_PACE_H
-#define TKD_ENGINE_PACE_H
+#ifndef TKD_ENGINE_SUBMIT_SLICE_SIZE_H
+#define TKD_ENGINE_SUBMIT_SLICE_SIZE_H
 
 #include "proto/util/clock.h"
 #include "proto/util/macros.h"

@@ -1,5 +1,5 @@
 /* The sizing of slices, on pretend devices whose clock is a number. */
-#include "engine/pace.h"
+#include "engine/submit/slice_size.h"
 #include "support/suite.h"
 
 struct device {
