@@ -1,11 +1,22 @@
+#include "engine/engine.h"
+
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "device/family.h"
-#include "engine/internal.h"
+#include "engine/cache/plans.h"
 
 /* Carried tensors are copied in and out of a batch, which pays only while they are small. */
 #define LARGEST_STAGED_PORT MIB
+
+struct engine {
+    struct gpu gpu;
+    struct launcher launcher;
+    struct program_cache programs;
+    struct memory memory;
+    struct timeline timeline;
+    struct weight_cache weights;
+    struct plan_cache plans;
+};
 
 static size_t memory_limit(const struct engine_options *options, const struct device_info *device)
 {
@@ -17,94 +28,113 @@ static size_t memory_limit(const struct engine_options *options, const struct de
     return cap ? MIN(cap, options->ram_limit) : options->ram_limit;
 }
 
+static bool evict(void *plans)
+{
+    return plans_evict(plans);
+}
+
+static bool assemble(struct engine *engine, const struct engine_options *options,
+                     struct error *error)
+{
+    engine->programs.launcher = &engine->launcher;
+    engine->memory =
+        (struct memory){&engine->launcher, memory_limit(options, &engine->gpu.info), .evict = evict,
+                        .caches = &engine->plans, .releases = release_queue_create()};
+    engine->timeline =
+        (struct timeline){&engine->gpu,    &engine->launcher,          &engine->programs,
+                          &engine->memory, probe_create(&engine->gpu), {FIRST_SLICE_WORK}};
+    engine->weights.timeline = &engine->timeline;
+    engine->plans = (struct plan_cache){&engine->weights, options->plan_bytes};
+    return (engine->memory.releases || error_no_memory(error)) &&
+           launcher_open(&engine->launcher, &engine->gpu, error);
+}
+
 struct engine *engine_open(const struct engine_options *options, struct error *error)
 {
     struct engine *engine = calloc(1, sizeof *engine);
-    if (!engine || !(engine->bin = bin_create())) {
-        free(engine);
+    if (!engine) {
         error_no_memory(error);
         return NULL;
     }
-    engine->gpu = gpu_open(&options->device, error);
-    if (!engine->gpu) {
-        bin_close(engine);
+    if (!gpu_open(&engine->gpu, &options->device, error)) {
         free(engine);
         return NULL;
     }
-    engine->limits = &gpu_info(engine->gpu)->limits;
-    engine->stats.device_limit = memory_limit(options, gpu_info(engine->gpu));
-    engine->plan_limit = options->plan_bytes;
-    engine->pace.slice_work = FIRST_SLICE_WORK;
-    return engine;
+    if (assemble(engine, options, error))
+        return engine;
+    engine_close(engine);
+    return NULL;
 }
 
 void engine_close(struct engine *engine)
 {
-    cache_clear(engine);
-    spares_drop(engine);
-    bin_close(engine);
-    gpu_close(engine->gpu);
+    plans_clear(&engine->plans);
+    if (engine->memory.releases)
+        release_queue_leave(engine->memory.releases, NULL);
+    if (engine->timeline.in_flight)
+        fence_destroy(engine->timeline.in_flight);
+    programs_clear(&engine->programs);
+    gpu_close(&engine->gpu);
     free(engine);
 }
 
 const struct device_info *engine_device(const struct engine *engine)
 {
-    return gpu_info(engine->gpu);
+    return &engine->gpu.info;
 }
 
 bool engine_lost(const struct engine *engine)
 {
-    return gpu_lost(engine->gpu);
+    return engine->gpu.lost;
 }
 
 bool engine_compiling(const struct engine *engine)
 {
-    return gpu_compiling(engine->gpu);
-}
-
-bool engine_confirm(struct engine *engine, struct tally *tally, struct error *error)
-{
-    uint64_t start = clock_ns();
-    bool ran = tally_check(engine->gpu, tally, error);
-    pace_drained(&engine->pace, clock_ns() - start);
-    if (!ran && memory_reclaim_all(engine, error))
-        ran = tally_check(engine->gpu, tally, error);
-    if (ran || error->code != STATUS_UNAVAILABLE)
-        return ran;
-    log_warning("%s", error->message);
-    /* Dropped work seemed fast. */
-    engine->pace.slice_work = MIN(engine->pace.slice_work, FIRST_SLICE_WORK);
-    return false;
+    return atomic_load(&engine->programs.compiling);
 }
 
 struct engine_stats engine_stats(const struct engine *engine)
 {
-    struct gpu_stats gpu = gpu_stats(engine->gpu);
-    struct engine_stats stats = engine->stats;
-    stats.programs_compiled = gpu.programs_compiled;
-    stats.program_hits = gpu.program_hits;
-    stats.programs_cached = gpu.programs_cached;
-    stats.dispatches = gpu.dispatches;
-    return stats;
+    return (struct engine_stats){
+        .programs_compiled = engine->programs.compiled,
+        .program_hits = engine->programs.hits,
+        .programs_cached = engine->programs.count,
+        .plans_built = engine->plans.built,
+        .plan_hits = engine->plans.hits,
+        .plans_cached = engine->plans.count,
+        .dispatches = engine->launcher.launches,
+        .device_bytes = engine->memory.used,
+        .device_limit = engine->memory.limit,
+    };
+}
+
+size_t engine_graph_bytes(const struct engine *engine, struct hash graph)
+{
+    return plans_graph_bytes(&engine->plans, graph);
+}
+
+void engine_forget(struct engine *engine, struct hash graph)
+{
+    plans_forget(&engine->plans, graph);
+    memory_flush(&engine->memory);
 }
 
 bool engine_trim(struct engine *engine, bool idle)
 {
-    bin_empty(engine);
-    bool dropped = spares_drop_above(engine, idle ? 0 : 2 * engine->largest_need);
-    engine->largest_need = 0;
-    memory_settle(engine);
-    return dropped;
+    return memory_trim(&engine->memory, idle);
 }
 
 static struct cached_plan *plan_for(struct engine *engine, struct task *task)
 {
+    struct device_limits limits = engine->gpu.info.limits;
+    limits.variants = task->variants;
+    limits.plain = task->plain;
     struct segment_start start = {task->graph, task->wanted, task->output_count};
     if (task->paused_by) {
         start.graph = task->paused_by->plan->graph; /* The copy that the checkpoint points into. */
         start.checkpoint = task->paused_by->plan->checkpoint;
         start.answer = &task->answer;
-        return cache_get(engine, task, &start);
+        return plans_get(&engine->plans, task->key, &start, &limits, &task->error);
     }
     struct tensor *inputs = calloc((size_t)task->port_count + 1, sizeof *inputs);
     if (!inputs) {
@@ -115,7 +145,8 @@ static struct cached_plan *plan_for(struct engine *engine, struct task *task)
         inputs[i] =
             (struct tensor){task->ports[i].held.tensor.dtype, task->ports[i].held.tensor.shape};
     start.inputs = inputs;
-    struct cached_plan *cached = cache_get(engine, task, &start);
+    struct cached_plan *cached =
+        plans_get(&engine->plans, task->key, &start, &limits, &task->error);
     free(inputs);
     return cached;
 }
@@ -123,15 +154,15 @@ static struct cached_plan *plan_for(struct engine *engine, struct task *task)
 static bool check_size(const struct engine *engine, const struct cached_plan *cached,
                        struct error *error)
 {
-    size_t working = cached->plan->request_bytes, limit = engine->stats.device_limit;
+    size_t working = cached->plan->request_bytes, limit = engine->memory.limit;
     if (working > MAX_BUFFER_BYTES)
         return error_set(error, STATUS_TOO_LARGE,
                          "the request's tensors need %zu MiB at once, past the limit of %zu MiB",
                          working / MIB, MAX_BUFFER_BYTES / MIB);
-    if (working + cached->weight_bytes > limit)
+    if (working + cached->weights.bytes > limit)
         return error_set(error, STATUS_TOO_LARGE,
                          "the request needs %zu MiB of device memory, past the limit of %zu MiB",
-                         (working + cached->weight_bytes) / MIB, limit / MIB);
+                         (working + cached->weights.bytes) / MIB, limit / MIB);
     return true;
 }
 
@@ -145,8 +176,7 @@ static bool carries_much(const struct plan *plan)
 
 size_t engine_prepare(struct engine *engine, struct task *task)
 {
-    bin_empty(engine);
-    task->engine = engine;
+    memory_collect(&engine->memory);
     if (!task->prepared)
         task->prepared = plan_for(engine, task);
     if (!task->prepared || !check_size(engine, task->prepared, &task->error)) {
@@ -154,11 +184,16 @@ size_t engine_prepare(struct engine *engine, struct task *task)
         return 0;
     }
     const struct plan *plan = task->prepared->plan;
-    if (task->profiled || task->lean || (task->paused_by && carries_much(plan)))
+    if (task->profiled || task->low_memory || (task->paused_by && carries_much(plan)))
         return 1;
     /* Half, so that an urgent batch can start while this one is under way. */
-    size_t room = MIN(memory_free_for_scratch(engine), MAX_BUFFER_BYTES) / 2;
-    if (!weights_ready(engine, task->prepared))
-        room -= MIN(room, task->prepared->weight_bytes);
+    size_t room = MIN(memory_available(&engine->memory), MAX_BUFFER_BYTES) / 2;
+    if (!weights_ready(&task->prepared->weights))
+        room -= MIN(room, task->prepared->weights.bytes);
     return MIN(MAX(room / MAX(plan->request_bytes, 1), 1), MAX_GROUPS);
+}
+
+struct batch *engine_begin_batch(struct engine *engine, struct task *const *tasks, size_t count)
+{
+    return batch_begin(&engine->timeline, tasks, count);
 }

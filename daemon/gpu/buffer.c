@@ -1,24 +1,19 @@
-#include "gpu/context.h"
+#include "gpu/buffer.h"
+
+#include <epoxy/gl.h>
 
 bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error)
 {
     *buffer = (struct buffer){.bytes = bytes};
-    defer_errors(gpu);
+    gpu_defer_errors(gpu);
     glGenBuffers(1, &buffer->name);
     glBindBuffer(GL_COPY_WRITE_BUFFER, buffer->name);
-    size_t slack = gpu->info.limits.texture_buffers ? STRETCH + 1 : 0;
+    size_t slack = gpu->info.limits.texture_buffers ? TEXTURE_SLACK + 1 : 0;
     glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)(bytes + slack), NULL, GL_DYNAMIC_COPY);
-    if (call_succeeded(gpu, error))
+    if (gpu_call_succeeded(gpu, error))
         return true;
     buffer_destroy(buffer);
     return false;
-}
-
-/* Mesa lists AMD_pinned_memory for desktop GL alone, but some versions honour it in ES too. */
-bool can_wrap_memory(void)
-{
-    glBindBuffer(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, 0);
-    return glGetError() == GL_NO_ERROR;
 }
 
 /* No range includes the byte that makes its size odd. */
@@ -43,11 +38,11 @@ uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool ove
 {
     GLbitfield access =
         overwrite ? GL_MAP_WRITE_BIT | GL_MAP_INVALIDATE_RANGE_BIT : GL_MAP_READ_BIT;
-    defer_errors(gpu);
+    gpu_defer_errors(gpu);
     glBindBuffer(GL_COPY_WRITE_BUFFER, at.buffer);
     uint32_t *words =
         glMapBufferRange(GL_COPY_WRITE_BUFFER, (GLintptr)at.offset, (GLsizeiptr)bytes, access);
-    if (!words && call_succeeded(gpu, error))
+    if (!words && gpu_call_succeeded(gpu, error))
         error_set(error, STATUS_INTERNAL, "the driver cannot map %zu bytes", bytes);
     return words;
 }

@@ -1,19 +1,20 @@
 /*
- * Keeps Mesa's shader cache from ending the daemon.
- *
  * Mesa maps the cache's index, and a store to it raises SIGBUS if the disk is full or another
  * version has shortened the file. Its threads block that signal, so no handler can help. Instead
  * the mapping is swapped for plain memory, whose changes reach the file by calls that can fail.
  */
+#include "gpu/cache_index.h"
+
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "gpu/context.h"
 #include "proto/util/table.h"
 
 enum {

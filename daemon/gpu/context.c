@@ -1,9 +1,14 @@
-/* Makes a headless context on the best device, or the named one. */
 #include "gpu/context.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "device/family.h"
+#include "gpu/cache_index.h"
+#include "gpu/displays.h"
+#include "proto/util/macros.h"
+#include "proto/util/size.h"
 
 struct candidate {
     struct context context;

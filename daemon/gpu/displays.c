@@ -1,10 +1,9 @@
-/* Lists the ways to a GPU that EGL offers without a window system. */
+#include "gpu/displays.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#include "gpu/context.h"
 
 enum {
     DRM_RENDER_NODE_FILE = 0x3377, /* Newer than libepoxy's headers. */

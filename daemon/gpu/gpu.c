@@ -1,9 +1,14 @@
-/* The device's limits and health. */
+#include "gpu/gpu.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/family.h"
 #include "gpu/context.h"
+#include "gpu/llvmpipe_threads.h"
+#include "plan/plan.h"
+#include "proto/util/size.h"
 
 static int64_t query(GLenum name)
 {
@@ -12,7 +17,8 @@ static int64_t query(GLenum name)
     return value;
 }
 
-/* GL allows a texture buffer as few as 65,536 elements, which would cut every tensor to pieces. */
+/* GL allows a texture buffer as few as 65,536 elements, which would cut every tensor to launches.
+ */
 static bool has_texture_buffers(void)
 {
     return (epoxy_is_desktop_gl() || epoxy_gl_version() >= 32) &&
@@ -38,6 +44,13 @@ static void fit_to_textures(struct device_limits *limits)
     limits->alignment = MAX(limits->alignment, (size_t)query(GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT));
 }
 
+/* Mesa lists AMD_pinned_memory for desktop GL alone, but some versions honour it in ES too. */
+static bool can_wrap_memory(void)
+{
+    glBindBuffer(GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, 0);
+    return glGetError() == GL_NO_ERROR;
+}
+
 /* For a device that computes in the host's threads. */
 static void offer_host(struct device_limits *limits, const char *renderer, int cores)
 {
@@ -52,12 +65,12 @@ static void describe(struct gpu *gpu, const struct device_options *options)
     struct device_info *info = &gpu->info;
     (void)snprintf(info->renderer, sizeof info->renderer, "%s", glGetString(GL_RENDERER));
     (void)snprintf(info->gl_version, sizeof info->gl_version, "%s", glGetString(GL_VERSION));
-    info->own_memory = gpu->context.own_memory;
+    info->own_memory = gpu->context->own_memory;
     info->software = renderer_is_software(info->renderer);
     const struct family *own = family_of(info->renderer, (const char *)glGetString(GL_VENDOR));
     struct device_limits offered = query_limits();
     if (own->lanes)
-        offer_host(&offered, info->renderer, spread_workers());
+        offer_host(&offered, info->renderer, pin_llvmpipe_threads());
 
     info->family = options->family ? options->family : own;
     if (options->baseline && !options->family)
@@ -68,78 +81,29 @@ static void describe(struct gpu *gpu, const struct device_options *options)
     gpu->version_line = shader_version(&info->limits, epoxy_is_desktop_gl());
 }
 
-static void make_textures(struct gpu *gpu)
+bool gpu_open(struct gpu *gpu, const struct device_options *options, struct error *error)
 {
-    glGenTextures(MAX_BINDINGS, gpu->textures);
-    for (int unit = 0; unit < MAX_BINDINGS; unit++) {
-        glActiveTexture(GL_TEXTURE0 + (GLenum)unit);
-        glBindTexture(GL_TEXTURE_BUFFER, gpu->textures[unit]);
-    }
-}
-
-static void make_ticket_counter(struct gpu *gpu)
-{
-    glGenBuffers(1, &gpu->tickets);
-    glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, TICKETS_BINDING, gpu->tickets);
-    glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof(uint32_t), NULL, GL_DYNAMIC_COPY);
-}
-
-struct gpu *gpu_open(const struct device_options *options, struct error *error)
-{
-    struct gpu *gpu = calloc(1, sizeof *gpu);
-    if (!gpu) {
-        error_no_memory(error);
-        return NULL;
-    }
-    if (!context_open(options->name, &gpu->context, error)) {
-        free(gpu);
-        return NULL;
+    *gpu = (struct gpu){malloc(sizeof *gpu->context)};
+    if (!gpu->context)
+        return error_no_memory(error);
+    if (!context_open(options->name, gpu->context, error)) {
+        free(gpu->context);
+        return false;
     }
     describe(gpu, options);
-    if (gpu->info.limits.texture_buffers)
-        make_textures(gpu);
-    if (gpu->info.limits.cores > 1)
-        make_ticket_counter(gpu);
-    make_probe(gpu);
-    if (buffer_create(gpu, gpu->info.limits.alignment, &gpu->spare, error))
-        return gpu;
-    gpu_close(gpu);
-    return NULL;
+    return true;
 }
 
 void gpu_close(struct gpu *gpu)
 {
-    if (gpu->slice)
-        glDeleteSync(gpu->slice);
-    forget_programs(gpu);
-    context_close(&gpu->context);
-    free(gpu);
-}
-
-const struct device_info *gpu_info(const struct gpu *gpu)
-{
-    return &gpu->info;
-}
-
-struct gpu_stats gpu_stats(const struct gpu *gpu)
-{
-    return gpu->stats;
-}
-
-bool gpu_lost(const struct gpu *gpu)
-{
-    return gpu->lost;
-}
-
-bool gpu_compiling(const struct gpu *gpu)
-{
-    return atomic_load(&gpu->compiling);
+    context_close(gpu->context);
+    free(gpu->context);
 }
 
 static bool judge(struct gpu *gpu, GLenum code, struct error *error)
 {
     gpu->lost |= code == GL_CONTEXT_LOST ||
-                 (gpu->context.robust && glGetGraphicsResetStatus() != GL_NO_ERROR);
+                 (gpu->context->robust && glGetGraphicsResetStatus() != GL_NO_ERROR);
     if (gpu->lost)
         return error_set(error, STATUS_UNAVAILABLE, "the driver has reset the device");
     if (code == GL_OUT_OF_MEMORY)
@@ -148,7 +112,7 @@ static bool judge(struct gpu *gpu, GLenum code, struct error *error)
            error_set(error, STATUS_INTERNAL, "the driver reports GL error %#x", code);
 }
 
-void defer_errors(struct gpu *gpu)
+void gpu_defer_errors(struct gpu *gpu)
 {
     GLenum code = glGetError();
     gpu->lost |= code == GL_CONTEXT_LOST;
@@ -156,15 +120,26 @@ void defer_errors(struct gpu *gpu)
         gpu->deferred = code;
 }
 
-bool call_succeeded(struct gpu *gpu, struct error *error)
+bool gpu_call_succeeded(struct gpu *gpu, struct error *error)
 {
     return judge(gpu, glGetError(), error);
 }
 
 bool gpu_check(struct gpu *gpu, struct error *error)
 {
-    defer_errors(gpu);
+    gpu_defer_errors(gpu);
     GLenum code = gpu->deferred;
     gpu->deferred = GL_NO_ERROR;
     return judge(gpu, code, error);
+}
+
+void gpu_barrier(void)
+{
+    glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_TEXTURE_FETCH_BARRIER_BIT |
+                    GL_BUFFER_UPDATE_BARRIER_BIT | GL_ATOMIC_COUNTER_BARRIER_BIT);
+}
+
+void gpu_finish(void)
+{
+    glFinish();
 }

@@ -1,12 +1,44 @@
-/* Dispatching, and keeping the device no more than a slice ahead. */
+#include "gpu/launch.h"
+
+#include <epoxy/gl.h>
 #include <stdio.h>
 
-#include "gpu/context.h"
+#include "proto/util/macros.h"
 
 enum { /* The locations in shaders/kernel.glsl. */
-    PIECE_UNIFORM,
+    LAUNCH_UNIFORM,
     OTHER_UNIFORMS,
 };
+
+enum {
+    TICKETS_BINDING = 1
+};
+
+static void make_textures(struct launcher *launcher)
+{
+    glGenTextures(MAX_BINDINGS, launcher->textures);
+    for (int unit = 0; unit < MAX_BINDINGS; unit++) {
+        glActiveTexture(GL_TEXTURE0 + (GLenum)unit);
+        glBindTexture(GL_TEXTURE_BUFFER, launcher->textures[unit]);
+    }
+}
+
+static void make_ticket_counter(struct launcher *launcher)
+{
+    glGenBuffers(1, &launcher->tickets);
+    glBindBufferBase(GL_ATOMIC_COUNTER_BUFFER, TICKETS_BINDING, launcher->tickets);
+    glBufferData(GL_ATOMIC_COUNTER_BUFFER, sizeof(uint32_t), NULL, GL_DYNAMIC_COPY);
+}
+
+bool launcher_open(struct launcher *launcher, struct gpu *gpu, struct error *error)
+{
+    *launcher = (struct launcher){gpu};
+    if (gpu->info.limits.texture_buffers)
+        make_textures(launcher);
+    if (gpu->info.limits.cores > 1)
+        make_ticket_counter(launcher);
+    return buffer_create(gpu, gpu->info.limits.alignment, &launcher->placeholder, error);
+}
 
 static void bind(int slot, enum access access, struct location at, size_t bytes)
 {
@@ -18,80 +50,59 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
                           (GLsizeiptr)bytes);
         return;
     }
-    if ((uint8_t)(bytes / STRETCH) == 0 && !at.wrapped)
-        bytes += STRETCH;
+    if ((uint8_t)(bytes / TEXTURE_SLACK) == 0 && !at.wrapped)
+        bytes += TEXTURE_SLACK;
     glActiveTexture(GL_TEXTURE0 + (GLenum)slot);
     glTexBufferRange(GL_TEXTURE_BUFFER, texels[access], at.buffer, (GLintptr)at.offset,
                      (GLsizeiptr)bytes);
 }
 
 /* With these, a fast thread can take more than its share of the items. The last find none left. */
-static int64_t spare_groups(const struct dispatch *dispatch, const struct piece *piece)
+static int64_t extra_groups(const struct dispatch *dispatch, const struct launch *launch)
 {
-    if (!dispatch->deals_items || piece->requests > 1)
+    if (!dispatch->deals_items || launch->requests > 1)
         return 0;
-    return MIN(piece->groups / 4, MAX_GROUPS - piece->groups);
+    return MIN(launch->groups / 4, MAX_GROUPS - launch->groups);
 }
 
-static void reset_tickets(const struct gpu *gpu)
+static void reset_tickets(const struct launcher *launcher)
 {
     glMemoryBarrier(GL_BUFFER_UPDATE_BARRIER_BIT);
-    glBindBuffer(GL_ATOMIC_COUNTER_BUFFER, gpu->tickets);
+    glBindBuffer(GL_ATOMIC_COUNTER_BUFFER, launcher->tickets);
     glBufferSubData(GL_ATOMIC_COUNTER_BUFFER, 0, sizeof(uint32_t), &(uint32_t){0});
 }
 
-void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece,
-             struct tally *tally)
+void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
+                  const struct launch *launch, struct group_counter *counter)
 {
     for (int i = 0; i < dispatch->binding_count; i++)
-        bind(i, dispatch->bindings[i].access, piece->starts[i], piece->bytes[i]);
-    int64_t spare = spare_groups(dispatch, piece);
-    if (spare)
-        reset_tickets(gpu);
-    if (!tally_launch(gpu, tally, (uint32_t)((piece->groups + spare) * piece->requests)))
+        bind(i, dispatch->bindings[i].access, launch->starts[i], launch->bytes[i]);
+    int64_t extra = extra_groups(dispatch, launch);
+    if (extra)
+        reset_tickets(launcher);
+    if (!counter_bind(launcher->gpu, counter,
+                      (uint32_t)((launch->groups + extra) * launch->requests)))
         return;
-    glUniform2i(PIECE_UNIFORM, (GLint)piece->first_group, spare ? (GLint)piece->groups : 0);
+    glUniform2i(LAUNCH_UNIFORM, (GLint)launch->first_group, extra ? (GLint)launch->groups : 0);
     glUniform4iv(OTHER_UNIFORMS, dispatch->uniform_count / 4, dispatch->uniforms);
-    glDispatchCompute((GLuint)(piece->groups + spare), (GLuint)piece->requests, 1);
-    gpu->stats.dispatches++;
+    glDispatchCompute((GLuint)(launch->groups + extra), (GLuint)launch->requests, 1);
+    launcher->launches++;
 }
 
-void gpu_barrier(void)
+void launcher_unbind(struct launcher *launcher)
 {
-    glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_TEXTURE_FETCH_BARRIER_BIT |
-                    GL_BUFFER_UPDATE_BARRIER_BIT | GL_ATOMIC_COUNTER_BARRIER_BIT);
-}
-
-void gpu_end_slice(struct gpu *gpu)
-{
-    GLsync before = gpu->slice;
-    gpu->slice = glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
-    glFlush();
-    if (!before)
-        return;
-    glClientWaitSync(before, 0, GL_TIMEOUT_IGNORED);
-    glDeleteSync(before);
-}
-
-void gpu_finish(void)
-{
-    glFinish();
-}
-
-void gpu_unbind(struct gpu *gpu)
-{
-    for (int slot = 0; slot < gpu->info.limits.bindings; slot++) {
-        struct location spare = {gpu->spare.name};
-        bind(slot, ACCESS_READ, spare, gpu->spare.bytes);
-        if (gpu->info.limits.texture_buffers)
-            bind(slot, ACCESS_FETCH_WORDS, spare, gpu->spare.bytes);
+    for (int slot = 0; slot < launcher->gpu->info.limits.bindings; slot++) {
+        struct location nothing = {launcher->placeholder.name};
+        bind(slot, ACCESS_READ, nothing, launcher->placeholder.bytes);
+        if (launcher->gpu->info.limits.texture_buffers)
+            bind(slot, ACCESS_FETCH_WORDS, nothing, launcher->placeholder.bytes);
     }
 }
 
 /* Mesa brings a binding up to date only for a program that has it. */
-static const char sweeper_source[] =
+static const char rebinder_source[] =
     "layout(local_size_x = 1) in;\n"
-    "layout(std430, binding = 0) buffer Spare { uint word; } buffers[SLOTS];\n"
+    "layout(std430, binding = 0) buffer Any { uint word; } buffers[SLOTS];\n"
     "#if TEXTURES\n"
     "layout(binding = 0) uniform highp usamplerBuffer texels;\n"
     "void main() { buffers[SLOTS - 1].word = texelFetch(texels, 0).x; }\n"
@@ -99,24 +110,24 @@ static const char sweeper_source[] =
     "void main() { buffers[SLOTS - 1].word = 0u; }\n"
     "#endif\n";
 
-static GLuint make_sweeper(const struct gpu *gpu)
+static GLuint make_rebinder(const struct launcher *launcher)
 {
     char defines[64];
     (void)snprintf(defines, sizeof defines, "#define SLOTS %d\n#define TEXTURES %d\n",
-                   gpu->info.limits.bindings, gpu->info.limits.texture_buffers);
-    const char *parts[] = {gpu->version_line, defines, sweeper_source};
+                   launcher->gpu->info.limits.bindings, launcher->gpu->info.limits.texture_buffers);
+    const char *parts[] = {launcher->gpu->version_line, defines, rebinder_source};
     return glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
 }
 
-void gpu_apply_bindings(struct gpu *gpu)
+void launcher_apply_bindings(struct launcher *launcher)
 {
-    if (!gpu->sweeper)
-        gpu->sweeper = make_sweeper(gpu);
+    if (!launcher->rebinder)
+        launcher->rebinder = make_rebinder(launcher);
     GLint linked = GL_FALSE;
-    glGetProgramiv(gpu->sweeper, GL_LINK_STATUS, &linked);
+    glGetProgramiv(launcher->rebinder, GL_LINK_STATUS, &linked);
     if (!linked)
         return;
-    glUseProgram(gpu->sweeper);
+    glUseProgram(launcher->rebinder);
     gpu_barrier();
     glDispatchCompute(1, 1, 1);
     gpu_barrier();

@@ -1,18 +1,19 @@
 /*
- * Gives each of llvmpipe's compute threads a core of its own.
- *
  * A dispatch wakes them all while its caller still holds a core, so the kernel often queues two on
  * one core, and leaves the other idle for the few milliseconds that the dispatch lasts.
  */
+#include "gpu/llvmpipe_threads.h"
+
 #include <glob.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "gpu/context.h"
+#include "proto/util/macros.h"
 
 #define THREADS "/proc/self/task/"
 
@@ -61,7 +62,7 @@ static void pin_in_turn(const pid_t *workers, int count, const cpu_set_t *allowe
     }
 }
 
-int spread_workers(void)
+int pin_llvmpipe_threads(void)
 {
     pid_t workers[CPU_SETSIZE];
     int count = find_workers(workers);

@@ -1,7 +1,9 @@
-/* The bounded cache of compiled programs, keyed by their source. */
+#include "gpu/program.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/cache_index.h"
 #include "gpu/context.h"
 #include "proto/util/table.h"
 
@@ -17,52 +19,53 @@ struct program {
     struct program *prev, *next;
 };
 
-static struct program *find(const struct gpu *gpu, const struct shader *shader)
+static struct program *find(const struct program_cache *programs, const struct shader *shader)
 {
     struct program *program;
-    HASH_FIND(hh, gpu->programs, &shader->hash, sizeof shader->hash, program);
+    HASH_FIND(hh, programs->table, &shader->hash, sizeof shader->hash, program);
     return program;
 }
 
-static void discard(struct gpu *gpu, struct program *program)
+static void discard(struct program_cache *programs, struct program *program)
 {
-    DL_DELETE(gpu->by_age, program);
+    DL_DELETE(programs->by_age, program);
     glDeleteProgram(program->name);
     free(program);
-    gpu->stats.programs_cached--;
+    programs->count--;
 }
 
-void forget_programs(struct gpu *gpu)
+void programs_clear(struct program_cache *programs)
 {
-    HASH_CLEAR(hh, gpu->programs);
-    while (gpu->by_age)
-        discard(gpu, gpu->by_age);
+    HASH_CLEAR(hh, programs->table);
+    while (programs->by_age)
+        discard(programs, programs->by_age);
 }
 
-bool gpu_has_program(const struct gpu *gpu, const struct shader *shader)
+bool program_is_ready(const struct program_cache *programs, const struct shader *shader)
 {
-    return find(gpu, shader) != NULL;
+    return find(programs, shader) != NULL;
 }
 
 /* Drivers do most of their compiling at the first dispatch. With all uniforms 0 it has no items. */
-static void run_empty(struct gpu *gpu, const struct dispatch *dispatch)
+static void run_empty(struct program_cache *programs, const struct dispatch *dispatch)
 {
     struct dispatch empty = *dispatch;
     empty.uniform_count = 0;
-    struct piece piece = {.groups = 1, .requests = 1};
+    struct launch launch = {.groups = 1, .requests = 1};
     for (int i = 0; i < dispatch->binding_count; i++) {
-        piece.starts[i].buffer = gpu->spare.name;
-        piece.bytes[i] = gpu->spare.bytes;
+        launch.starts[i].buffer = programs->launcher->placeholder.name;
+        launch.bytes[i] = programs->launcher->placeholder.bytes;
     }
-    struct tally tally = {0};
-    gpu_run(gpu, &empty, &piece, &tally);
-    tally_destroy(&tally);
+    struct group_counter counter = {0};
+    launcher_run(programs->launcher, &empty, &launch, &counter);
+    counter_destroy(&counter);
 }
 
-static void compile(struct gpu *gpu, const struct dispatch *dispatch, struct program *program)
+static void compile(struct program_cache *programs, const struct dispatch *dispatch,
+                    struct program *program)
 {
     const struct shader *shader = dispatch->shader;
-    const char *parts[1 + COUNT_OF(shader->parts)] = {gpu->version_line};
+    const char *parts[1 + COUNT_OF(shader->parts)] = {programs->launcher->gpu->version_line};
     memcpy(parts + 1, shader->parts, sizeof shader->parts);
 
     /* Not glCreateShaderProgramv(), whose programs Mesa keeps out of its disk cache. */
@@ -76,60 +79,62 @@ static void compile(struct gpu *gpu, const struct dispatch *dispatch, struct pro
     glGetProgramiv(program->name, GL_LINK_STATUS, &linked);
     program->linked = linked;
     glDeleteShader(stage);
-    gpu->stats.programs_compiled++;
+    programs->compiled++;
     if (!linked)
         return;
     glDetachShader(program->name, stage);
     glUseProgram(program->name);
-    run_empty(gpu, dispatch);
+    run_empty(programs, dispatch);
 }
 
 /* The device is idle throughout, so that a slow compiler can be told from a hung GPU. */
-static void compile_alone(struct gpu *gpu, const struct dispatch *dispatch, struct program *program)
+static void compile_alone(struct program_cache *programs, const struct dispatch *dispatch,
+                          struct program *program)
 {
     glFinish();
-    atomic_store(&gpu->compiling, true);
-    compile(gpu, dispatch, program);
+    atomic_store(&programs->compiling, true);
+    compile(programs, dispatch, program);
     glFinish();
-    atomic_store(&gpu->compiling, false);
-    cache_indexes_save(gpu->context.cache_indexes);
+    atomic_store(&programs->compiling, false);
+    cache_indexes_save(programs->launcher->gpu->context->cache_indexes);
 }
 
-static void evict(struct gpu *gpu, struct program *program)
+static void evict(struct program_cache *programs, struct program *program)
 {
-    HASH_DELETE(hh, gpu->programs, program);
-    discard(gpu, program);
+    HASH_DELETE(hh, programs->table, program);
+    discard(programs, program);
 }
 
-static struct program *add(struct gpu *gpu, const struct shader *shader)
+static struct program *add(struct program_cache *programs, const struct shader *shader)
 {
-    if (gpu->stats.programs_cached == MAX_PROGRAMS)
-        evict(gpu, gpu->by_age);
+    if (programs->count == MAX_PROGRAMS)
+        evict(programs, programs->by_age);
     struct program *program = calloc(1, sizeof *program);
     if (!program)
         return NULL;
     program->hash = shader->hash;
-    HASH_ADD(hh, gpu->programs, hash, sizeof program->hash, program);
+    HASH_ADD(hh, programs->table, hash, sizeof program->hash, program);
     if (!HASH_ADDED(program)) {
         free(program);
         return NULL;
     }
-    gpu->stats.programs_cached++;
-    DL_APPEND(gpu->by_age, program);
+    programs->count++;
+    DL_APPEND(programs->by_age, program);
     return program;
 }
 
-static struct program *build(struct gpu *gpu, const struct dispatch *dispatch, struct error *error)
+static struct program *build(struct program_cache *programs, const struct dispatch *dispatch,
+                             struct error *error)
 {
-    struct program *program = add(gpu, dispatch->shader);
+    struct program *program = add(programs, dispatch->shader);
     if (!program) {
         error_no_memory(error);
         return NULL;
     }
-    compile_alone(gpu, dispatch, program);
-    if (gpu_check(gpu, error))
+    compile_alone(programs, dispatch, program);
+    if (gpu_check(programs->launcher->gpu, error))
         return program;
-    evict(gpu, program); /* It may yet compile, once there is memory. */
+    evict(programs, program); /* It may yet compile, once there is memory. */
     return NULL;
 }
 
@@ -144,14 +149,15 @@ static bool report_failure(const struct program *program, const char *kernel, st
                      compiler, linker);
 }
 
-bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct error *error)
+bool program_use(struct program_cache *programs, const struct dispatch *dispatch,
+                 struct error *error)
 {
-    struct program *program = find(gpu, dispatch->shader);
+    struct program *program = find(programs, dispatch->shader);
     if (program) {
-        gpu->stats.program_hits++;
-        DL_DELETE(gpu->by_age, program);
-        DL_APPEND(gpu->by_age, program);
-    } else if (!(program = build(gpu, dispatch, error))) {
+        programs->hits++;
+        DL_DELETE(programs->by_age, program);
+        DL_APPEND(programs->by_age, program);
+    } else if (!(program = build(programs, dispatch, error))) {
         return false;
     }
     if (!program->linked)

@@ -115,7 +115,7 @@ static void start_on_engine(struct runner *runner, struct active_batch *active)
         active->arrival = MIN(active->arrival, job->arrival);
         active->tasks[active->wanted++] = job->task;
     }
-    active->batch = batch_begin(runner->engine, active->tasks, active->gang.size);
+    active->batch = engine_begin_batch(runner->engine, active->tasks, active->gang.size);
     runner->batches++;
 }
 

@@ -8,6 +8,7 @@
 
 #include "gpu/context.h"
 #include "proto/util/clock.h"
+#include "proto/util/macros.h"
 
 enum {
     BUFFER_BYTES = 64 << 20,

@@ -114,7 +114,7 @@ static bool step_job(struct engine *engine, struct job *job)
 {
     if (!job->batch) {
         if (task_state(job->task) != TASK_READY || engine_prepare(engine, job->task) == 0 ||
-            !(job->batch = batch_begin(engine, &job->task, 1)))
+            !(job->batch = engine_begin_batch(engine, &job->task, 1)))
             return false;
         job->segments++;
     } else if (!batch_step(job->batch)) {

@@ -16,22 +16,22 @@ static void send_slice(struct device *device, int64_t work)
     device->now = device->synchronous ? device->idle_at : device->now + 1000;
 }
 
-static void run_batch(struct device *device, struct pace *pace, uint64_t ms)
+static void run_batch(struct device *device, struct slice_sizer *sizer, uint64_t ms)
 {
     int64_t left = (int64_t)((double)(ms * NS_PER_MS) * device->work_each_ns);
-    while (left > pace->slice_work) {
+    while (left > sizer->slice_work) {
         uint64_t start = device->now, earlier_ends = device->idle_at;
-        int64_t work = pace->slice_work;
+        int64_t work = sizer->slice_work;
         send_slice(device, work);
         device->now = MAX(device->now, earlier_ends);
-        pace_slice_ended(pace, work, device->now - start);
+        sizer_slice_ended(sizer, work, device->now - start);
         left -= work;
     }
     send_slice(device, left);
-    pace->in_flight += left;
+    sizer->in_flight += left;
     uint64_t start = device->now;
     device->now = MAX(device->now, device->idle_at);
-    pace_drained(pace, device->now - start);
+    sizer_drained(sizer, device->now - start);
 }
 
 static const struct device devices[] = {
@@ -41,12 +41,12 @@ static const struct device devices[] = {
 START_TEST(slices_settle_and_stay_short_as_batches_grow)
 {
     struct device device = devices[_i];
-    struct pace pace = {FIRST_SLICE_WORK};
-    run_batch(&device, &pace, 1000);
+    struct slice_sizer sizer = {FIRST_SLICE_WORK};
+    run_batch(&device, &sizer, 1000);
     device.longest_slice = 0;
     for (uint64_t ms = 4; ms < 5000; ms += ms / 2)
         for (int repeat = 0; repeat < 3; repeat++)
-            run_batch(&device, &pace, ms);
+            run_batch(&device, &sizer, ms);
     ck_assert_uint_le(device.longest_slice, 2 * SLICE_NS);
     ck_assert_uint_ge(device.longest_slice, SLICE_NS / 2);
 }
@@ -55,17 +55,17 @@ END_TEST
 START_TEST(a_batch_that_took_long_in_one_slice_shortens_the_next)
 {
     struct device device = {false, 0.1};
-    struct pace pace = {FIRST_SLICE_WORK};
-    run_batch(&device, &pace, 400);
+    struct slice_sizer sizer = {FIRST_SLICE_WORK};
+    run_batch(&device, &sizer, 400);
     device.longest_slice = 0;
-    run_batch(&device, &pace, 400);
+    run_batch(&device, &sizer, 400);
     ck_assert_uint_le(device.longest_slice, 2 * SLICE_NS);
 }
 END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("pace");
+    Suite *suite = suite_create("slice_size");
     TCase *tcase = suite_add_case(suite, "slices");
     tcase_add_loop_test(tcase, slices_settle_and_stay_short_as_batches_grow, 0, COUNT_OF(devices));
     tcase_add_test(tcase, a_batch_that_took_long_in_one_slice_shortens_the_next);

@@ -1,6 +1,6 @@
 /*
  * Linked in place of daemon/gpu/, this is a device that compiles nothing and computes zeros, so
- * that the rest of the daemon runs at a fuzzer's pace. It insists on what a driver may not check:
+ * that the rest of the daemon runs at a fuzzer's sizer. It insists on what a driver may not check:
  * that every range lies within its buffer.
  */
 #include <stdlib.h>
@@ -8,14 +8,11 @@
 
 #include "device/family.h"
 #include "fuzz/fuzz.h"
-#include "gpu/gpu.h"
+#include "gpu/fence.h"
+#include "gpu/program.h"
 #include "proto/util/macros.h"
 #include "server/setup/self_test.h"
 #include "support/onnx/planning.h"
-
-struct gpu {
-    struct device_info info;
-};
 
 /* By name, from 1. */
 static struct {
@@ -23,18 +20,20 @@ static struct {
     size_t size;
 } buffers[1 << 16];
 
-struct gpu *gpu_open(const struct device_options *options, struct error *error)
+bool gpu_open(struct gpu *gpu, const struct device_options *options, struct error *error)
 {
     (void)error;
-    static struct gpu gpu = {{"idle", "none"}};
-    gpu.info.family = family_named("generic");
-    gpu.info.limits = *test_limits(options->baseline ? DEVICE_BASELINE : DEVICE_LLVMPIPE);
-    return &gpu;
+    *gpu = (struct gpu){.info = {"idle", "none"}};
+    gpu->info.family = family_named("generic");
+    gpu->info.limits = *test_limits(options->baseline ? DEVICE_BASELINE : DEVICE_LLVMPIPE);
+    return true;
 }
 
-const struct device_info *gpu_info(const struct gpu *gpu)
+bool launcher_open(struct launcher *launcher, struct gpu *gpu, struct error *error)
 {
-    return &gpu->info;
+    (void)error;
+    *launcher = (struct launcher){gpu};
+    return true;
 }
 
 bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error)
@@ -83,26 +82,20 @@ void buffer_copy(struct location to, struct location from, size_t bytes)
     memcpy(range(to, bytes), range(from, bytes), bytes);
 }
 
-void gpu_run(struct gpu *gpu, const struct dispatch *dispatch, const struct piece *piece,
-             struct tally *tally)
+void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
+                  const struct launch *launch, struct group_counter *counter)
 {
-    (void)tally;
-    const struct device_limits *limits = &gpu->info.limits;
-    ENSURE(piece->groups > 0 && piece->groups <= MAX_GROUPS);
-    ENSURE(piece->requests > 0 && piece->requests <= MAX_GROUPS);
+    (void)counter;
+    const struct device_limits *limits = &launcher->gpu->info.limits;
+    ENSURE(launch->groups > 0 && launch->groups <= MAX_GROUPS);
+    ENSURE(launch->requests > 0 && launch->requests <= MAX_GROUPS);
     for (int i = 0; i < dispatch->binding_count; i++) {
-        ENSURE(piece->bytes[i] > 0 && piece->bytes[i] <= limits->binding_bytes);
-        ENSURE(piece->starts[i].offset % limits->alignment == 0);
-        void *bytes = range(piece->starts[i], piece->bytes[i]);
-        if (dispatch->bindings[i].access == ACCESS_WRITE && piece->first_group == 0)
-            memset(bytes, 0, piece->bytes[i]);
+        ENSURE(launch->bytes[i] > 0 && launch->bytes[i] <= limits->binding_bytes);
+        ENSURE(launch->starts[i].offset % limits->alignment == 0);
+        void *bytes = range(launch->starts[i], launch->bytes[i]);
+        if (dispatch->bindings[i].access == ACCESS_WRITE && launch->first_group == 0)
+            memset(bytes, 0, launch->bytes[i]);
     }
-}
-
-struct gpu_stats gpu_stats(const struct gpu *gpu)
-{
-    (void)gpu;
-    return (struct gpu_stats){0};
 }
 
 bool gpu_check(struct gpu *gpu, struct error *error)
@@ -111,33 +104,23 @@ bool gpu_check(struct gpu *gpu, struct error *error)
     return true;
 }
 
-bool tally_check(struct gpu *gpu, struct tally *tally, struct error *error)
+bool counter_check(struct gpu *gpu, unsigned probe, struct group_counter *counter,
+                   struct error *error)
 {
-    (void)gpu, (void)tally, (void)error;
+    (void)gpu, (void)probe, (void)counter, (void)error;
     return true;
 }
 
-bool gpu_compiling(const struct gpu *gpu)
+bool program_is_ready(const struct program_cache *programs, const struct shader *shader)
 {
-    (void)gpu;
-    return false;
-}
-
-bool gpu_lost(const struct gpu *gpu)
-{
-    (void)gpu;
-    return false;
-}
-
-bool gpu_has_program(const struct gpu *gpu, const struct shader *shader)
-{
-    (void)gpu, (void)shader;
+    (void)programs, (void)shader;
     return true;
 }
 
-bool gpu_use_program(struct gpu *gpu, const struct dispatch *dispatch, struct error *error)
+bool program_use(struct program_cache *programs, const struct dispatch *dispatch,
+                 struct error *error)
 {
-    (void)gpu, (void)dispatch, (void)error;
+    (void)programs, (void)dispatch, (void)error;
     return true;
 }
 
@@ -150,10 +133,14 @@ void self_test_start(struct self_test *test)
 // clang-format off
 void self_test_cancel(struct self_test *test) { (void)test; }
 void gpu_close(struct gpu *gpu) { (void)gpu; }
-void gpu_end_slice(struct gpu *gpu) { (void)gpu; }
-void gpu_unbind(struct gpu *gpu) { (void)gpu; }
-void gpu_apply_bindings(struct gpu *gpu) { (void)gpu; }
-void tally_destroy(struct tally *tally) { (void)tally; }
+unsigned probe_create(const struct gpu *gpu) { (void)gpu; return 0; }
+struct fence *fence_create(void) { return NULL; }
+void fence_wait(struct fence *fence) { (void)fence; }
+void fence_destroy(struct fence *fence) { (void)fence; }
+void programs_clear(struct program_cache *programs) { (void)programs; }
+void launcher_unbind(struct launcher *launcher) { (void)launcher; }
+void launcher_apply_bindings(struct launcher *launcher) { (void)launcher; }
+void counter_destroy(struct group_counter *counter) { (void)counter; }
 void buffer_unmap(void) {}
 void gpu_barrier(void) {}
 void gpu_finish(void) {}

@@ -1,7 +1,7 @@
 /* What llvmpipe cannot show by its answers: barriers, limits, fusion and the reuse of memory. */
 #include <glob.h>
 
-#include "engine/internal.h"
+#include "engine/submit/timeline.h"
 #include "proto/util/size.h"
 #include "support/onnx/loading.h"
 #include "support/onnx/planning.h"
@@ -188,16 +188,16 @@ START_TEST(oversize_tensors_are_cut_to_bindings)
 }
 END_TEST
 
-START_TEST(pieces_cover_a_dispatch_exactly)
+START_TEST(launches_cover_a_dispatch_exactly)
 {
     bool exact = true;
     for (int64_t groups = 1; groups < 300000; groups += 1 + groups / 50) {
         for (int64_t work = 0; work < 1000000; work += 1 + work / 8) {
             struct dispatch dispatch = {.groups = groups, .group_work = 3};
             int64_t done = 0;
-            for (int64_t piece; done < groups; done += piece) {
-                piece = groups_in_piece(&dispatch, done, work);
-                exact &= piece > 0 && piece <= MAX_GROUPS;
+            for (int64_t launch; done < groups; done += launch) {
+                launch = groups_in_launch(&dispatch, done, work);
+                exact &= launch > 0 && launch <= MAX_GROUPS;
             }
             exact &= done == groups;
         }
@@ -218,6 +218,6 @@ Suite *test_suite(void)
     TCase *sound = suite_add_case(suite, "soundness");
     tcase_add_loop_test(sound, plans_of_the_onnx_cases_are_sound, 0, DEVICE_COUNT);
     tcase_add_loop_test(sound, oversize_tensors_are_cut_to_bindings, 0, DEVICE_COUNT);
-    tcase_add_test(sound, pieces_cover_a_dispatch_exactly);
+    tcase_add_test(sound, launches_cover_a_dispatch_exactly);
     return suite;
 }

@@ -1,209 +1,240 @@
+#include "engine/cache/weights.h"
+
 #include <stdlib.h>
 
-#include "engine/internal.h"
+#include "engine/memory/in_place.h"
 #include "lower/element.h"
 
 enum {
     UPLOAD_STEP = 1 << 21 /* Elements, which take a few milliseconds. */
 };
 
-static void release(struct engine *engine, struct weight **holder)
+static void release(struct weight_set *set, struct weight **holder)
 {
     struct weight *weight = *holder;
     *holder = NULL;
-    engine->weight_changes += weight != NULL;
+    set->cache->changes += weight != NULL;
     if (!weight || --weight->references > 0)
         return;
-    HASH_DELETE(hh, engine->weights, weight);
-    memory_give(engine, &weight->buffer);
+    HASH_DELETE(hh, set->cache->table, weight);
+    memory_free(set->cache->timeline->memory, &weight->buffer);
     free(weight);
 }
 
-static void stop_making(struct engine *engine, struct making *making)
+static void stop_build(struct weight_set *set, struct weight_build *build)
 {
-    memory_give(engine, &making->buffer);
-    tally_destroy(&making->tally);
+    memory_free(set->cache->timeline->memory, &build->buffer);
+    counter_destroy(&build->counter);
 }
 
-void weights_release(struct engine *engine, struct cached_plan *cached)
+void weights_release(struct weight_set *set)
 {
-    for (int id = 0; id < cached->plan->region_count; id++)
-        release(engine, &cached->weights[id]);
-    stop_making(engine, &cached->making);
+    for (int id = 0; id < set->plan->region_count; id++)
+        release(set, &set->of[id]);
+    stop_build(set, &set->build);
+    set->next = set->borrowed_count = 0;
 }
 
-static void hold(struct engine *engine, struct cached_plan *cached, int id, struct weight *weight)
+bool weights_init(struct weight_set *set, struct weight_cache *cache, const struct plan *plan)
 {
-    cached->weights[id] = weight;
+    size_t regions = (size_t)plan->region_count + 1;
+    *set = (struct weight_set){cache, plan, .of = calloc(regions, sizeof(struct weight *)),
+                               .borrowed = calloc(regions, sizeof(int))};
+    for (int i = 0; i < plan->region_count; i++)
+        if (plan->regions[i].kind == REGION_WEIGHT && plan->regions[i].bound)
+            set->bytes += plan->regions[i].bytes;
+    return set->of && set->borrowed;
+}
+
+void weights_destroy(struct weight_set *set)
+{
+    if (set->of)
+        weights_release(set);
+    free(set->of);
+    free(set->borrowed);
+}
+
+size_t weights_held_bytes(const struct weight_set *set)
+{
+    size_t bytes = set->bytes + set->build.buffer.bytes;
+    for (int i = 0; i < set->borrowed_count; i++)
+        bytes += set->plan->regions[set->borrowed[i]].bytes;
+    return bytes;
+}
+
+static void hold(struct weight_set *set, int id, struct weight *weight)
+{
+    set->of[id] = weight;
     weight->references++;
-    engine->weight_changes++;
-    if (!cached->plan->regions[id].bound)
-        cached->borrowed[cached->borrowed_count++] = id;
+    set->cache->changes++;
+    if (!set->plan->regions[id].bound)
+        set->borrowed[set->borrowed_count++] = id;
 }
 
 /* Whether the plan has the weight, or can have it from the device. */
-static bool attach(struct engine *engine, struct cached_plan *cached, int id)
+static bool attach(struct weight_set *set, int id)
 {
-    if (cached->weights[id])
+    if (set->of[id])
         return true;
     struct weight *weight;
-    HASH_FIND(hh, engine->weights, &cached->plan->regions[id].hash, sizeof(struct hash), weight);
+    HASH_FIND(hh, set->cache->table, &set->plan->regions[id].hash, sizeof(struct hash), weight);
     if (weight)
-        hold(engine, cached, id, weight);
+        hold(set, id, weight);
     return weight != NULL;
 }
 
-bool weights_ready(struct engine *engine, struct cached_plan *cached)
+bool weights_ready(struct weight_set *set)
 {
-    if (cached->making.buffer.name)
+    if (set->build.buffer.name)
         return false;
-    for (; cached->next_weight < cached->plan->region_count; cached->next_weight++) {
-        const struct region *region = &cached->plan->regions[cached->next_weight];
+    for (; set->next < set->plan->region_count; set->next++) {
+        const struct region *region = &set->plan->regions[set->next];
         if (region->kind != REGION_WEIGHT || !region->bound)
             continue;
-        if (!attach(engine, cached, cached->next_weight))
+        if (!attach(set, set->next))
             return false;
-        while (cached->borrowed_count > 0)
-            release(engine, &cached->weights[cached->borrowed[--cached->borrowed_count]]);
+        while (set->borrowed_count > 0)
+            release(set, &set->of[set->borrowed[--set->borrowed_count]]);
     }
     return true;
 }
 
-static bool is_read_in_place(const struct engine *engine, const struct region *operand)
+static bool is_read_in_place(const struct weight_set *set, const struct region *operand)
 {
-    return can_wrap(engine, operand, operand->dtype, operand->data);
+    return can_wrap(&set->cache->timeline->gpu->info.limits, operand, operand->dtype,
+                    operand->data);
 }
 
-static int missing_operand(struct engine *engine, struct cached_plan *cached, int id)
+static int missing_operand(struct weight_set *set, int id)
 {
-    const struct dispatch *dispatch = cached->plan->regions[id].computed;
+    const struct dispatch *dispatch = set->plan->regions[id].computed;
     for (; dispatch; dispatch = dispatch->next) {
         for (int i = 0; i < dispatch->binding_count; i++) {
             int operand = dispatch->bindings[i].region;
-            if (operand != id && !is_read_in_place(engine, &cached->plan->regions[operand]) &&
-                !attach(engine, cached, operand))
+            if (operand != id && !is_read_in_place(set, &set->plan->regions[operand]) &&
+                !attach(set, operand))
                 return operand;
         }
     }
     return NO_REGION;
 }
 
-static bool upload_some(struct engine *engine, const struct region *region, struct making *making,
-                        struct error *error)
+static bool upload_some(struct weight_set *set, const struct region *region,
+                        struct weight_build *build, struct error *error)
 {
-    int64_t count = MIN(region->count - making->done, UPLOAD_STEP);
-    struct location at = {making->buffer.name, device_bytes(region->dtype, making->done)};
-    uint32_t *words = memory_map(engine, at, device_bytes(region->dtype, count), true, error);
+    int64_t count = MIN(region->count - build->done, UPLOAD_STEP);
+    struct location at = {build->buffer.name, device_bytes(region->dtype, build->done)};
+    uint32_t *words = memory_map(set->cache->timeline->memory, at,
+                                 device_bytes(region->dtype, count), true, error);
     if (!words)
         return false;
-    const char *data =
-        (const char *)region->data + (size_t)making->done * dtype_size(region->dtype);
+    const char *data = (const char *)region->data + (size_t)build->done * dtype_size(region->dtype);
     elements_to_device(region->dtype, data, count, words);
     buffer_unmap();
-    making->done += count;
+    build->done += count;
     return true;
 }
 
 /* Returns how many groups it ran. */
-static int64_t compute_piece(struct engine *engine, struct cached_plan *cached)
+static int64_t compute_launch(struct weight_set *set)
 {
-    struct making *making = &cached->making;
-    const struct dispatch *dispatch = making->dispatch;
-    struct piece piece = {making->done,
-                          groups_in_piece(dispatch, making->done, engine->pace.slice_work), 1};
+    struct weight_build *build = &set->build;
+    const struct dispatch *dispatch = build->dispatch;
+    struct launch launch = {
+        build->done,
+        groups_in_launch(dispatch, build->done, set->cache->timeline->sizer.slice_work), 1};
     for (int i = 0; i < dispatch->binding_count; i++) {
         const struct binding *binding = &dispatch->bindings[i];
-        const struct region *region = &cached->plan->regions[binding->region];
-        bool in_place = is_read_in_place(engine, region);
-        struct buffer buffer = making->buffer;
+        const struct region *region = &set->plan->regions[binding->region];
+        bool in_place = is_read_in_place(set, region);
+        struct buffer buffer = build->buffer;
         if (in_place)
             buffer = buffer_wrap(region->data, region->bytes);
-        else if (binding->region != making->region)
-            buffer = cached->weights[binding->region]->buffer;
-        piece.starts[i] = (struct location){buffer.name, binding->start, in_place};
-        piece.bytes[i] = binding->bytes;
+        else if (binding->region != build->region)
+            buffer = set->of[binding->region]->buffer;
+        launch.starts[i] = (struct location){buffer.name, binding->start, in_place};
+        launch.bytes[i] = binding->bytes;
     }
-    gpu_run(engine->gpu, dispatch, &piece, &making->tally);
+    launcher_run(set->cache->timeline->launcher, dispatch, &launch, &build->counter);
     gpu_barrier();
-    gpu_end_slice(engine->gpu);
+    timeline_end_slice(set->cache->timeline);
     for (int i = 0; i < dispatch->binding_count; i++)
-        if (piece.starts[i].wrapped)
-            buffer_destroy(&(struct buffer){piece.starts[i].buffer});
-    return piece.groups;
+        if (launch.starts[i].wrapped)
+            buffer_destroy(&(struct buffer){launch.starts[i].buffer});
+    return launch.groups;
 }
 
-static bool compute_some(struct engine *engine, struct cached_plan *cached, struct error *error)
+static bool compute_some(struct weight_set *set, struct error *error)
 {
-    struct making *making = &cached->making;
-    const struct dispatch *dispatch = making->dispatch;
-    bool compiled = gpu_has_program(engine->gpu, dispatch->shader);
-    if (!gpu_use_program(engine->gpu, dispatch, error))
+    struct weight_build *build = &set->build;
+    const struct dispatch *dispatch = build->dispatch;
+    bool compiled = program_is_ready(set->cache->timeline->programs, dispatch->shader);
+    if (!program_use(set->cache->timeline->programs, dispatch, error))
         return false;
     if (!compiled)
         return true;
-    making->done += compute_piece(engine, cached);
-    if (making->done == dispatch->groups) {
-        making->dispatch = dispatch->next;
-        making->done = 0;
+    build->done += compute_launch(set);
+    if (build->done == dispatch->groups) {
+        build->dispatch = dispatch->next;
+        build->done = 0;
     }
-    return gpu_check(engine->gpu, error);
+    return gpu_check(set->cache->timeline->gpu, error);
 }
 
 /* Only a whole weight is shared, so another plan may have made the same one meanwhile. */
-static bool publish(struct engine *engine, struct cached_plan *cached, struct error *error)
+static bool publish(struct weight_set *set, struct error *error)
 {
-    struct making *making = &cached->making;
-    bool computed = cached->plan->regions[making->region].computed;
-    if (!gpu_check(engine->gpu, error) ||
-        (computed && !engine_confirm(engine, &making->tally, error)))
+    struct weight_build *build = &set->build;
+    bool computed = set->plan->regions[build->region].computed;
+    if (!gpu_check(set->cache->timeline->gpu, error) ||
+        (computed && !timeline_confirm(set->cache->timeline, &build->counter, error)))
         return false;
-    tally_destroy(&making->tally);
-    if (attach(engine, cached, making->region)) {
-        memory_give(engine, &making->buffer);
+    counter_destroy(&build->counter);
+    if (attach(set, build->region)) {
+        memory_free(set->cache->timeline->memory, &build->buffer);
         return true;
     }
     struct weight *weight = malloc(sizeof *weight);
     if (!weight)
         return error_no_memory(error);
-    *weight = (struct weight){cached->plan->regions[making->region].hash, 0, making->buffer};
-    HASH_ADD(hh, engine->weights, hash, sizeof weight->hash, weight);
+    *weight = (struct weight){set->plan->regions[build->region].hash, 0, build->buffer};
+    HASH_ADD(hh, set->cache->table, hash, sizeof weight->hash, weight);
     if (!HASH_ADDED(weight)) {
         free(weight);
         return error_no_memory(error);
     }
-    hold(engine, cached, making->region, weight);
-    making->buffer = (struct buffer){0};
+    hold(set, build->region, weight);
+    build->buffer = (struct buffer){0};
     return true;
 }
 
-static bool begin_making(struct engine *engine, struct cached_plan *cached, struct error *error)
+static bool begin_build(struct weight_set *set, struct error *error)
 {
-    int id = cached->next_weight;
-    for (int operand; (operand = missing_operand(engine, cached, id)) != NO_REGION;)
+    int id = set->next;
+    for (int operand; (operand = missing_operand(set, id)) != NO_REGION;)
         id = operand;
-    const struct region *region = &cached->plan->regions[id];
-    cached->making = (struct making){id, .dispatch = region->computed};
-    return memory_take(engine, region->bytes, &cached->making.buffer, error);
+    const struct region *region = &set->plan->regions[id];
+    set->build = (struct weight_build){id, .dispatch = region->computed};
+    return memory_allocate(set->cache->timeline->memory, region->bytes, &set->build.buffer, error);
 }
 
-static bool go_on_making(struct engine *engine, struct cached_plan *cached, struct error *error)
+static bool continue_build(struct weight_set *set, struct error *error)
 {
-    struct making *making = &cached->making;
-    const struct region *region = &cached->plan->regions[making->region];
+    struct weight_build *build = &set->build;
+    const struct region *region = &set->plan->regions[build->region];
     if (region->computed)
-        return compute_some(engine, cached, error) &&
-               (making->dispatch || publish(engine, cached, error));
-    return upload_some(engine, region, making, error) &&
-           (making->done < region->count || publish(engine, cached, error));
+        return compute_some(set, error) && (build->dispatch || publish(set, error));
+    return upload_some(set, region, build, error) &&
+           (build->done < region->count || publish(set, error));
 }
 
-bool weights_step(struct engine *engine, struct cached_plan *cached, struct error *error)
+bool weights_step(struct weight_set *set, struct error *error)
 {
-    if (!cached->making.buffer.name && !begin_making(engine, cached, error))
+    if (!set->build.buffer.name && !begin_build(set, error))
         return false;
-    bool made = go_on_making(engine, cached, error);
-    bulk_drop_pages(&cached->plan->graph->bulk);
+    bool made = continue_build(set, error);
+    bulk_drop_pages(&set->plan->graph->bulk);
     if (!made)
-        stop_making(engine, &cached->making);
+        stop_build(set, &set->build);
     return made;
 }

@@ -1,45 +1,73 @@
-#include "engine/internal.h"
+#include "engine/memory/memory.h"
+
+#include <stdlib.h>
+
+#include "proto/util/table.h"
 
 #define WORTH_A_DISPATCH (8 * MIB)
 
-static size_t unused(const struct engine *engine)
+static size_t unused(const struct memory *memory)
 {
-    return engine->stats.device_limit - engine->stats.device_bytes;
+    return memory->limit - memory->used;
+}
+
+/* These two return whether there were any. */
+static bool pool_drop_above(struct memory *memory, size_t bytes)
+{
+    size_t before = memory->used;
+    for (int i = 0; i < POOL_BUFFERS; i++)
+        if (memory->pool[i].bytes > bytes)
+            memory_free(memory, &memory->pool[i]);
+    return memory->used < before;
+}
+
+static bool pool_drop(struct memory *memory)
+{
+    return pool_drop_above(memory, 0);
+}
+
+void memory_collect(struct memory *memory)
+{
+    struct queued_buffer *all = release_queue_take_all(memory->releases), *released, *next;
+    LL_FOREACH_SAFE(all, released, next) {
+        pool_give(memory, &released->buffer);
+        free(released);
+    }
 }
 
 /* Frees some of what is idle, the least useful first. Returns whether there was any. */
-static bool reclaim(struct engine *engine)
+static bool reclaim(struct memory *memory)
 {
-    bin_empty(engine);
-    size_t before = engine->stats.device_bytes;
-    while (engine->stats.device_bytes == before && (spares_drop(engine) || cache_evict(engine)))
+    memory_collect(memory);
+    size_t before = memory->used;
+    while (memory->used == before && (pool_drop(memory) || memory->evict(memory->caches)))
         continue;
-    memory_settle(engine);
+    memory_flush(memory);
     gpu_finish(); /* The driver keeps a destroyed buffer while it is in use. */
-    return engine->stats.device_bytes < before;
+    return memory->used < before;
 }
 
 /* The driver can run out below the limit: other programs use the device too. */
-static bool worth_retrying(struct engine *engine, const struct error *error, int tries)
+static bool worth_retrying(struct memory *memory, const struct error *error, int tries)
 {
-    return error->code == STATUS_OVERLOADED && (reclaim(engine) || tries == 1);
+    return error->code == STATUS_OVERLOADED && (reclaim(memory) || tries == 1);
 }
 
-bool memory_reclaim_all(struct engine *engine, const struct error *error)
+bool memory_reclaim_all(struct memory *memory, const struct error *error)
 {
-    while (error->code == STATUS_OVERLOADED && reclaim(engine))
+    while (error->code == STATUS_OVERLOADED && reclaim(memory))
         continue;
     return error->code == STATUS_OVERLOADED;
 }
 
-bool memory_make_room(struct engine *engine, size_t bytes, struct error *error)
+bool memory_make_room(struct memory *memory, size_t bytes, struct error *error)
 {
-    if (bytes > memory_free_for_scratch(engine))
-        bin_empty(engine);
-    for (size_t free_bytes; (free_bytes = memory_free_for_scratch(engine)) < bytes;) {
-        if (cache_evict(engine))
+    if (bytes > memory_available(memory))
+        memory_collect(memory);
+    for (size_t free_bytes; (free_bytes = memory_available(memory)) < bytes;) {
+        if (memory->evict(memory->caches))
             continue;
-        engine->shortfall = bytes - free_bytes;
+        memory->shortfall = bytes - free_bytes;
         return error_set(error, STATUS_OVERLOADED,
                          "%zu KiB of device memory are needed, and %zu KiB are free", bytes / KIB,
                          free_bytes / KIB);
@@ -47,68 +75,78 @@ bool memory_make_room(struct engine *engine, size_t bytes, struct error *error)
     return true;
 }
 
-bool memory_take(struct engine *engine, size_t bytes, struct buffer *buffer, struct error *error)
+bool memory_allocate(struct memory *memory, size_t bytes, struct buffer *buffer,
+                     struct error *error)
 {
-    size_t limit = MIN(engine->stats.device_limit, MAX_BUFFER_BYTES);
+    size_t limit = MIN(memory->limit, MAX_BUFFER_BYTES);
     if (bytes > limit)
         return error_set(error, STATUS_TOO_LARGE,
                          "a buffer of %zu MiB is past the limit of %zu MiB of device memory",
                          bytes / MIB, limit / MIB);
-    if (!memory_make_room(engine, bytes, error))
+    if (!memory_make_room(memory, bytes, error))
         return false;
-    if (bytes > unused(engine))
-        spares_drop(engine);
-    if (engine->given_bytes >= WORTH_A_DISPATCH)
-        memory_settle(engine);
+    if (bytes > unused(memory))
+        pool_drop(memory);
+    if (memory->freed_bytes >= WORTH_A_DISPATCH)
+        memory_flush(memory);
     struct error refusal; /* `error` may be a task's, which fails if it is ever set. */
-    for (int tries = 1; !buffer_create(engine->gpu, bytes, buffer, &refusal); tries++) {
-        if (worth_retrying(engine, &refusal, tries))
+    for (int tries = 1; !buffer_create(memory->launcher->gpu, bytes, buffer, &refusal); tries++) {
+        if (worth_retrying(memory, &refusal, tries))
             continue;
-        engine->shortfall = refusal.code == STATUS_OVERLOADED; /* A driver does not say how much. */
+        memory->shortfall = refusal.code == STATUS_OVERLOADED; /* A driver does not say how much. */
         return error_set(error, refusal.code, "%s", refusal.message);
     }
-    engine->stats.device_bytes += bytes;
+    memory->used += bytes;
     return true;
 }
 
-uint32_t *memory_map(struct engine *engine, struct location at, size_t bytes, bool overwrite,
+uint32_t *memory_map(struct memory *memory, struct location at, size_t bytes, bool overwrite,
                      struct error *error)
 {
     struct error refusal;
     for (int tries = 1;; tries++) {
-        uint32_t *words = buffer_map(engine->gpu, at, bytes, overwrite, &refusal);
+        uint32_t *words = buffer_map(memory->launcher->gpu, at, bytes, overwrite, &refusal);
         if (words)
             return words;
-        if (!worth_retrying(engine, &refusal, tries))
+        if (!worth_retrying(memory, &refusal, tries))
             break;
     }
     *error = refusal;
     return NULL;
 }
 
-void memory_give(struct engine *engine, struct buffer *buffer)
+void memory_free(struct memory *memory, struct buffer *buffer)
 {
-    engine->stats.device_bytes -= buffer->bytes;
-    engine->given_bytes += buffer->bytes;
+    memory->used -= buffer->bytes;
+    memory->freed_bytes += buffer->bytes;
     buffer_destroy(buffer);
 }
 
-void memory_settle(struct engine *engine)
+void memory_flush(struct memory *memory)
 {
-    gpu_unbind(engine->gpu);
-    if (engine->given_bytes < WORTH_A_DISPATCH)
+    launcher_unbind(memory->launcher);
+    if (memory->freed_bytes < WORTH_A_DISPATCH)
         return;
-    gpu_apply_bindings(engine->gpu);
-    engine->given_bytes = 0;
+    launcher_apply_bindings(memory->launcher);
+    memory->freed_bytes = 0;
 }
 
-bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer *buffer)
+bool memory_trim(struct memory *memory, bool idle)
+{
+    memory_collect(memory);
+    bool dropped = pool_drop_above(memory, idle ? 0 : 2 * memory->largest_need);
+    memory->largest_need = 0;
+    memory_flush(memory);
+    return dropped;
+}
+
+bool pool_take(struct memory *memory, size_t least, size_t most, struct buffer *buffer)
 {
     struct buffer *best = NULL;
-    engine->largest_need = MAX(engine->largest_need, least);
-    for (struct buffer *spare = engine->spares; spare < engine->spares + SPARE_BUFFERS; spare++)
-        if (spare->bytes >= least && spare->bytes <= (best ? best->bytes : most))
-            best = spare;
+    memory->largest_need = MAX(memory->largest_need, least);
+    for (struct buffer *pooled = memory->pool; pooled < memory->pool + POOL_BUFFERS; pooled++)
+        if (pooled->bytes >= least && pooled->bytes <= (best ? best->bytes : most))
+            best = pooled;
     if (!best)
         return false;
     *buffer = *best;
@@ -116,49 +154,35 @@ bool spare_take(struct engine *engine, size_t least, size_t most, struct buffer 
     return true;
 }
 
-bool scratch_take(struct engine *engine, size_t bytes, bool lean, struct buffer *buffer,
+bool scratch_take(struct memory *memory, size_t bytes, bool exact, struct buffer *buffer,
                   struct error *error)
 {
-    if (spare_take(engine, bytes, lean ? bytes : SIZE_MAX, buffer))
+    if (pool_take(memory, bytes, exact ? bytes : SIZE_MAX, buffer))
         return true;
     /* Those that are there are all too small, and the new one can serve in their place. */
-    spares_drop(engine);
-    size_t roomy = lean ? bytes : MIN(bytes + bytes / 8, MAX_BUFFER_BYTES);
-    return memory_take(engine, roomy <= unused(engine) / 2 ? MAX(roomy, bytes) : bytes, buffer,
-                       error);
+    pool_drop(memory);
+    size_t roomy = exact ? bytes : MIN(bytes + bytes / 8, MAX_BUFFER_BYTES);
+    return memory_allocate(memory, roomy <= unused(memory) / 2 ? MAX(roomy, bytes) : bytes, buffer,
+                           error);
 }
 
-void spare_give(struct engine *engine, struct buffer *buffer)
+void pool_give(struct memory *memory, struct buffer *buffer)
 {
-    for (int i = 0; i < SPARE_BUFFERS; i++) {
-        if (engine->spares[i].bytes < buffer->bytes) {
-            struct buffer smaller = engine->spares[i];
-            engine->spares[i] = *buffer;
+    for (int i = 0; i < POOL_BUFFERS; i++) {
+        if (memory->pool[i].bytes < buffer->bytes) {
+            struct buffer smaller = memory->pool[i];
+            memory->pool[i] = *buffer;
             *buffer = smaller;
         }
     }
     if (buffer->name)
-        memory_give(engine, buffer);
+        memory_free(memory, buffer);
 }
 
-bool spares_drop_above(struct engine *engine, size_t bytes)
+size_t memory_available(const struct memory *memory)
 {
-    size_t before = engine->stats.device_bytes;
-    for (int i = 0; i < SPARE_BUFFERS; i++)
-        if (engine->spares[i].bytes > bytes)
-            memory_give(engine, &engine->spares[i]);
-    return engine->stats.device_bytes < before;
-}
-
-bool spares_drop(struct engine *engine)
-{
-    return spares_drop_above(engine, 0);
-}
-
-size_t memory_free_for_scratch(const struct engine *engine)
-{
-    size_t bytes = unused(engine);
-    for (int i = 0; i < SPARE_BUFFERS; i++)
-        bytes += engine->spares[i].bytes;
+    size_t bytes = unused(memory);
+    for (int i = 0; i < POOL_BUFFERS; i++)
+        bytes += memory->pool[i].bytes;
     return bytes;
 }

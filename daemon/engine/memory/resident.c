@@ -1,63 +1,26 @@
-/* Tensors with a buffer of their own. Any thread may drop one, but only the GPU's can free it. */
-#include <pthread.h>
+#include "engine/memory/resident.h"
+
+#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "engine/internal.h"
+#include "engine/memory/memory.h"
+#include "lower/element.h"
 
-struct bin {
-    pthread_mutex_t lock;
-    struct resident *released;
-    size_t holders; /* The engine, and each tensor that has not been released. */
+struct resident {
+    struct queued_buffer queued;
+    struct release_queue *releases;
+    atomic_int references;
+    struct tensor tensor;
 };
 
-struct bin *bin_create(void)
-{
-    struct bin *bin = malloc(sizeof *bin);
-    if (bin)
-        *bin = (struct bin){PTHREAD_MUTEX_INITIALIZER, NULL, 1};
-    return bin;
-}
-
-static void leave_bin(struct bin *bin, struct resident *released)
-{
-    pthread_mutex_lock(&bin->lock);
-    if (released)
-        LL_PREPEND(bin->released, released);
-    bool last = --bin->holders == 0;
-    pthread_mutex_unlock(&bin->lock);
-    if (!last)
-        return;
-    struct resident *resident, *next;
-    LL_FOREACH_SAFE(bin->released, resident, next)
-        free(resident);
-    free(bin);
-}
-
-void bin_empty(struct engine *engine)
-{
-    pthread_mutex_lock(&engine->bin->lock);
-    struct resident *released = engine->bin->released, *resident, *next;
-    engine->bin->released = NULL;
-    pthread_mutex_unlock(&engine->bin->lock);
-    LL_FOREACH_SAFE(released, resident, next) {
-        spare_give(engine, &resident->buffer);
-        free(resident);
-    }
-}
-
-void bin_close(struct engine *engine)
-{
-    leave_bin(engine->bin, NULL);
-}
-
 /* As large as a region of its size, so that it can be bound in place of one. */
-size_t resident_size(const struct engine *engine, const struct tensor *like)
+size_t resident_size(const struct memory *memory, const struct tensor *like)
 {
     return (size_t)round_up((int64_t)device_bytes(like->dtype, MAX(shape_count(&like->shape), 1)),
-                            (int64_t)engine->limits->alignment);
+                            (int64_t)memory->launcher->gpu->info.limits.alignment);
 }
 
-struct resident *resident_create(struct engine *engine, const struct tensor *like,
+struct resident *resident_create(struct memory *memory, const struct tensor *like,
                                  struct error *error)
 {
     struct resident *resident = calloc(1, sizeof *resident);
@@ -65,19 +28,21 @@ struct resident *resident_create(struct engine *engine, const struct tensor *lik
         error_no_memory(error);
         return NULL;
     }
-    size_t bytes = resident_size(engine, like);
-    if (!spare_take(engine, bytes, bytes, &resident->buffer) &&
-        !memory_take(engine, bytes, &resident->buffer, error)) {
+    size_t bytes = resident_size(memory, like);
+    if (!pool_take(memory, bytes, bytes, &resident->queued.buffer) &&
+        !memory_allocate(memory, bytes, &resident->queued.buffer, error)) {
         free(resident);
         return NULL;
     }
     atomic_init(&resident->references, 1);
     resident->tensor = (struct tensor){like->dtype, like->shape};
-    resident->bin = engine->bin;
-    pthread_mutex_lock(&engine->bin->lock);
-    engine->bin->holders++;
-    pthread_mutex_unlock(&engine->bin->lock);
+    resident->releases = release_queue_retain(memory->releases);
     return resident;
+}
+
+unsigned resident_buffer(const struct resident *resident)
+{
+    return resident->queued.buffer.name;
 }
 
 struct resident *resident_retain(struct resident *resident)
@@ -90,7 +55,7 @@ struct resident *resident_retain(struct resident *resident)
 void resident_release(struct resident *resident)
 {
     if (resident && atomic_fetch_sub(&resident->references, 1) == 1)
-        leave_bin(resident->bin, resident);
+        release_queue_leave(resident->releases, &resident->queued);
 }
 
 const struct tensor *resident_tensor(const struct resident *resident)
@@ -100,5 +65,5 @@ const struct tensor *resident_tensor(const struct resident *resident)
 
 size_t resident_bytes(const struct resident *resident)
 {
-    return resident->buffer.bytes;
+    return resident->queued.buffer.bytes;
 }

@@ -1,9 +1,11 @@
+#include "engine/run/task.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "base/heap.h"
-#include "engine/internal.h"
+#include "engine/cache/plans.h"
 
 enum {
     ROOM_ALIGNMENT = 64
@@ -65,8 +67,8 @@ static void leave_segment(struct task *task)
 {
     ports_free(task->ports, task->port_count);
     free((void *)task->answer.data);
-    cache_release(task->engine, task->paused_by);
-    cache_release(task->engine, task->prepared);
+    cached_plan_release(task->paused_by);
+    cached_plan_release(task->prepared);
     task->ports = NULL;
     task->port_count = 0;
     task->answer.data = NULL;
@@ -173,7 +175,7 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
 
 void task_turn_plain(struct task *task)
 {
-    cache_release(task->engine, task->prepared);
+    cached_plan_release(task->prepared);
     task->prepared = NULL;
     task->plain = true;
     hash_add_string(&task->key, "plain");

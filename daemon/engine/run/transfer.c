@@ -1,8 +1,8 @@
-/* Moves a batch's tensors onto the device, and its results back to its tasks. */
+#include "engine/run/transfer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/internal.h"
 #include "lower/element.h"
 
 #define WORD sizeof(uint32_t)
@@ -12,17 +12,17 @@ static bool has_failed(const struct task *task)
     return task->error.code != STATUS_OK;
 }
 
-static struct location own_copy(const struct batch *batch, int id, size_t request)
+static struct location own_copy(const struct workspace *space, int id, size_t request)
 {
-    struct location at = batch_locate(batch, id);
-    at.offset += request * batch->plan->regions[id].bytes;
+    struct location at = workspace_locate(space, id);
+    at.offset += request * space->plan->regions[id].bytes;
     return at;
 }
 
-static uint32_t *map_region(struct batch *batch, int id, bool overwrite, struct error *error)
+static uint32_t *map_region(struct workspace *space, int id, bool overwrite, struct error *error)
 {
-    return memory_map(batch->engine, batch_locate(batch, id),
-                      batch->plan->regions[id].bytes * batch->count, overwrite, error);
+    return memory_map(space->timeline->memory, workspace_locate(space, id),
+                      space->plan->regions[id].bytes * space->count, overwrite, error);
 }
 
 static void upload_port(const struct task *task, const struct region *region, uint32_t *words)
@@ -32,42 +32,42 @@ static void upload_port(const struct task *task, const struct region *region, ui
         elements_to_device(held->tensor.dtype, held->tensor.data, region->count, words);
 }
 
-static bool fill_from_host(struct batch *batch, int id, struct error *error)
+static bool fill_from_host(struct workspace *space, int id, struct error *error)
 {
-    const struct region *region = &batch->plan->regions[id];
-    uint32_t *words = map_region(batch, id, true, error);
+    const struct region *region = &space->plan->regions[id];
+    uint32_t *words = map_region(space, id, true, error);
     if (!words)
         return false;
-    for (size_t i = 0; i < batch->count; i++, words += region->bytes / WORD) {
+    for (size_t i = 0; i < space->count; i++, words += region->bytes / WORD) {
         if (region->kind == REGION_PORT)
-            upload_port(batch->tasks[i], region, words);
+            upload_port(space->tasks[i], region, words);
         else if (region->kind == REGION_STATUS)
             memset(words, 0, region->bytes);
         else
-            task_entropy(batch->tasks[i], words);
+            task_entropy(space->tasks[i], words);
     }
     buffer_unmap();
     return true;
 }
 
-static bool is_bound_in_place(const struct batch *batch, int id)
+static bool is_bound_in_place(const struct workspace *space, int id)
 {
-    return batch_locate(batch, id).buffer != batch->scratch.name;
+    return workspace_locate(space, id).buffer != space->scratch.name;
 }
 
-bool batch_upload(struct batch *batch, struct error *error)
+bool upload_inputs(struct workspace *space, struct error *error)
 {
-    for (int id = 0; id < batch->plan->region_count; id++) {
-        const struct region *region = &batch->plan->regions[id];
+    for (int id = 0; id < space->plan->region_count; id++) {
+        const struct region *region = &space->plan->regions[id];
         if (region->kind == REGION_TEMPORARY || region->kind == REGION_WEIGHT ||
-            is_bound_in_place(batch, id))
+            is_bound_in_place(space, id))
             continue;
-        if (!fill_from_host(batch, id, error))
+        if (!fill_from_host(space, id, error))
             return false;
-        for (size_t i = 0; region->kind == REGION_PORT && i < batch->count; i++) {
-            const struct resident *resident = batch->tasks[i]->ports[region->port].held.resident;
+        for (size_t i = 0; region->kind == REGION_PORT && i < space->count; i++) {
+            const struct resident *resident = space->tasks[i]->ports[region->port].held.resident;
             if (resident)
-                buffer_copy(own_copy(batch, id, i), (struct location){resident->buffer.name},
+                buffer_copy(own_copy(space, id, i), (struct location){resident_buffer(resident)},
                             region->bytes);
         }
     }
@@ -83,45 +83,46 @@ static void report_fault(const struct fault *fault, int32_t value, struct task *
                   fault->after);
 }
 
-static bool collect_faults(struct batch *batch, struct error *error)
+static bool collect_faults(struct workspace *space, struct error *error)
 {
-    const struct plan *plan = batch->plan;
+    const struct plan *plan = space->plan;
     if (plan->status == NO_REGION)
         return true;
-    const uint32_t *words = map_region(batch, plan->status, false, error);
+    const uint32_t *words = map_region(space, plan->status, false, error);
     if (!words)
         return false;
-    for (size_t i = 0; i < batch->count; i++, words += plan->regions[plan->status].bytes / WORD)
-        if (words[0] - 1 < (uint32_t)plan->fault_count && !has_failed(batch->tasks[i]))
-            report_fault(&plan->faults[words[0] - 1], (int32_t)words[1], batch->tasks[i]);
+    for (size_t i = 0; i < space->count; i++, words += plan->regions[plan->status].bytes / WORD)
+        if (words[0] - 1 < (uint32_t)plan->fault_count && !has_failed(space->tasks[i]))
+            report_fault(&plan->faults[words[0] - 1], (int32_t)words[1], space->tasks[i]);
     buffer_unmap();
     return true;
 }
 
 /* Where one request's export starts, if it is on the device. */
-static struct location locate_export(const struct batch *batch, const struct export *export,
+static struct location locate_export(const struct workspace *space, const struct export *export,
                                      size_t request)
 {
     struct location at = {0};
     if (export->region != NO_REGION)
-        at = own_copy(batch, export->region, request);
-    else if (export->port != NO_PORT && batch->tasks[request]->ports[export->port].held.resident)
-        at.buffer = batch->tasks[request]->ports[export->port].held.resident->buffer.name;
+        at = own_copy(space, export->region, request);
+    else if (export->port != NO_PORT && space->tasks[request]->ports[export->port].held.resident)
+        at.buffer = resident_buffer(space->tasks[request]->ports[export->port].held.resident);
     at.offset += device_bytes(export->tensor.dtype, export->offset);
     return at;
 }
 
-static bool read_export(struct batch *batch, const struct export *export, size_t request,
+static bool read_export(struct workspace *space, const struct export *export, size_t request,
                         void *data)
 {
-    struct task *task = batch->tasks[request];
+    struct task *task = space->tasks[request];
     int64_t count = shape_count(&export->tensor.shape);
-    struct location at = locate_export(batch, export, request);
+    struct location at = locate_export(space, export, request);
     if (!data)
         return error_no_memory(&task->error);
     if (at.buffer) {
-        const uint32_t *words = memory_map(
-            batch->engine, at, device_bytes(export->tensor.dtype, count), false, &task->error);
+        const uint32_t *words =
+            memory_map(space->timeline->memory, at, device_bytes(export->tensor.dtype, count),
+                       false, &task->error);
         if (!words)
             return false;
         if (words != data) /* Else it was computed in place. */
@@ -139,16 +140,16 @@ static bool read_export(struct batch *batch, const struct export *export, size_t
 }
 
 /* For an export that is a part of the request's own input. */
-static bool upload_export(struct batch *batch, const struct export *export, size_t request,
+static bool upload_export(struct workspace *space, const struct export *export, size_t request,
                           struct location to)
 {
-    struct task *task = batch->tasks[request];
+    struct task *task = space->tasks[request];
     const struct tensor *input = &task->ports[export->port].held.tensor;
     const char *data =
         (const char *)input->data + (size_t) export->offset * dtype_size(input->dtype);
     int64_t count = shape_count(&export->tensor.shape);
-    uint32_t *words =
-        memory_map(batch->engine, to, device_bytes(input->dtype, count), true, &task->error);
+    uint32_t *words = memory_map(space->timeline->memory, to, device_bytes(input->dtype, count),
+                                 true, &task->error);
     if (!words)
         return false;
     elements_to_device(input->dtype, data, count, words);
@@ -156,57 +157,57 @@ static bool upload_export(struct batch *batch, const struct export *export, size
     return true;
 }
 
-static bool keep_export(struct batch *batch, const struct export *export, size_t request,
+static bool keep_export(struct workspace *space, const struct export *export, size_t request,
                         struct task_tensor *kept)
 {
     struct resident *resident =
-        resident_create(batch->engine, &export->tensor, &batch->tasks[request]->error);
+        resident_create(space->timeline->memory, &export->tensor, &space->tasks[request]->error);
     if (!resident)
         return false;
-    *kept = (struct task_tensor){resident->tensor, resident};
-    struct location to = {resident->buffer.name}, from = locate_export(batch, export, request);
+    *kept = (struct task_tensor){*resident_tensor(resident), resident};
+    struct location to = {resident_buffer(resident)}, from = locate_export(space, export, request);
     size_t bytes = device_bytes(export->tensor.dtype, shape_count(&export->tensor.shape));
     if (bytes == 0)
         return true;
     if (!from.buffer)
-        return upload_export(batch, export, request, to);
+        return upload_export(space, export, request, to);
     buffer_copy(to, from, bytes);
     return true;
 }
 
-static bool deliver_outputs(struct batch *batch, size_t request)
+static bool deliver_outputs(struct workspace *space, size_t request)
 {
-    struct task *task = batch->tasks[request];
+    struct task *task = space->tasks[request];
     for (int i = 0; i < task->output_count; i++) {
-        const struct export *export = &batch->plan->results[i];
+        const struct export *export = &space->plan->results[i];
         if (task->wanted[i].keep) {
-            if (!keep_export(batch, export, request, &task->outputs[i]))
+            if (!keep_export(space, export, request, &task->outputs[i]))
                 return false;
             continue;
         }
-        if (!read_export(batch, export, request, task_output_memory(task, i, &export->tensor)))
+        if (!read_export(space, export, request, task_output_memory(task, i, &export->tensor)))
             return false;
     }
     task_finish(task);
     return true;
 }
 
-static bool carry(struct batch *batch, const struct export *export, size_t request,
+static bool carry(struct workspace *space, const struct export *export, size_t request,
                   struct port *port)
 {
-    if (export->region != NO_REGION && !is_bound_in_place(batch, export->region)) {
+    if (export->region != NO_REGION && !is_bound_in_place(space, export->region)) {
         port->input = -1;
-        return keep_export(batch, export, request, &port->held);
+        return keep_export(space, export, request, &port->held);
     }
-    *port = batch->tasks[request]->ports[export->port];
+    *port = space->tasks[request]->ports[export->port];
     resident_retain(port->held.resident);
     return true;
 }
 
-static bool deliver_answer(struct batch *batch, size_t request)
+static bool deliver_answer(struct workspace *space, size_t request)
 {
-    const struct plan *plan = batch->plan;
-    struct task *task = batch->tasks[request];
+    const struct plan *plan = space->plan;
+    struct task *task = space->tasks[request];
     struct tensor answer = plan->results[0].tensor;
     void *data = malloc(tensor_bytes(&answer) + 1);
     struct port *ports = calloc((size_t)plan->carried_count + 1, sizeof *ports);
@@ -214,30 +215,30 @@ static bool deliver_answer(struct batch *batch, size_t request)
         free(data);
         return error_no_memory(&task->error);
     }
-    bool ok = read_export(batch, &plan->results[0], request, data);
+    bool ok = read_export(space, &plan->results[0], request, data);
     for (int i = 0; ok && i < plan->carried_count; i++)
-        ok = carry(batch, &plan->carried[i], request, &ports[i]);
+        ok = carry(space, &plan->carried[i], request, &ports[i]);
     if (!ok) {
         ports_free(ports, plan->carried_count);
         free(data);
         return false;
     }
     answer.data = data;
-    task_pause(task, batch->cached, ports, answer);
+    task_pause(task, space->cached, ports, answer);
     return true;
 }
 
-bool batch_download(struct batch *batch, struct error *error)
+bool deliver_results(struct workspace *space, struct error *error)
 {
-    if (!engine_confirm(batch->engine, &batch->tally, error) || !collect_faults(batch, error))
+    if (!collect_faults(space, error))
         return false;
-    for (size_t i = 0; i < batch->count; i++) {
-        struct task *task = batch->tasks[i];
-        if (!hash_equal(task->key, batch->cached->key)) /* A fault sent it to another plan. */
+    for (size_t i = 0; i < space->count; i++) {
+        struct task *task = space->tasks[i];
+        if (!hash_equal(task->key, space->cached->key)) /* A fault sent it to another plan. */
             continue;
         if (has_failed(task) ||
-            !(batch->plan->checkpoint ? deliver_answer : deliver_outputs)(batch, i))
+            !(space->plan->checkpoint ? deliver_answer : deliver_outputs)(space, i))
             task_fail(task, &task->error);
     }
-    return gpu_check(batch->engine->gpu, error);
+    return gpu_check(space->timeline->gpu, error);
 }

@@ -6,87 +6,93 @@
  * are clamped, unless it makes a scatter skip elements and so show what scratch memory held before.
  * Plans that scatter therefore work on copies.
  */
+#include "engine/run/workspace.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/internal.h"
+#include "engine/memory/in_place.h"
 
-#define SMALLEST_IN_PLACE (64 * KIB) /* Less is sooner copied than wrapped. */
-
-/* A region is padded to the alignment, which from an aligned start never leaves the page. */
-bool can_wrap(const struct engine *engine, const struct region *region, enum dtype dtype,
-              const void *data)
+struct location workspace_locate(const struct workspace *space, int id)
 {
-    return engine->limits->host_memory && data &&
-           (uintptr_t)data % engine->limits->alignment == 0 && region->bytes >= SMALLEST_IN_PLACE &&
-           is_device_format(dtype);
+    const struct region *region = &space->plan->regions[id];
+    if (region->kind == REGION_WEIGHT)
+        return (struct location){space->cached->weights.of[id]->buffer.name};
+    if (space->wrapped && space->wrapped[id].name)
+        return (struct location){space->wrapped[id].name, .wrapped = true};
+    if (region->kind == REGION_PORT && space->count == 1) {
+        const struct resident *resident = space->tasks[0]->ports[region->port].held.resident;
+        if (resident)
+            return (struct location){resident_buffer(resident)};
+    }
+    return (struct location){space->scratch.name, region->offset * space->count};
 }
 
-static void wrap(struct batch *batch, int id, const struct tensor *tensor)
+static void wrap(struct workspace *space, int id, const struct tensor *tensor)
 {
-    const struct region *region = &batch->plan->regions[id];
-    if (!can_wrap(batch->engine, region, tensor->dtype, tensor->data) ||
+    const struct region *region = &space->plan->regions[id];
+    if (!can_wrap(&space->timeline->gpu->info.limits, region, tensor->dtype, tensor->data) ||
         shape_count(&tensor->shape) != region->count)
         return;
-    if (!batch->wrapped)
-        batch->wrapped = calloc((size_t)batch->plan->region_count, sizeof *batch->wrapped);
-    if (batch->wrapped && !batch->wrapped[id].name)
-        batch->wrapped[id] = buffer_wrap(tensor->data, region->bytes);
+    if (!space->wrapped)
+        space->wrapped = calloc((size_t)space->plan->region_count, sizeof *space->wrapped);
+    if (space->wrapped && !space->wrapped[id].name)
+        space->wrapped[id] = buffer_wrap(tensor->data, region->bytes);
 }
 
-static void wrap_inputs(struct batch *batch)
+static void wrap_inputs(struct workspace *space)
 {
-    for (int id = 0; id < batch->plan->region_count; id++) {
-        const struct region *region = &batch->plan->regions[id];
+    for (int id = 0; id < space->plan->region_count; id++) {
+        const struct region *region = &space->plan->regions[id];
         if (region->kind != REGION_PORT)
             continue;
-        const struct task_tensor *input = &batch->tasks[0]->ports[region->port].held;
+        const struct task_tensor *input = &space->tasks[0]->ports[region->port].held;
         if (!input->resident)
-            wrap(batch, id, &input->tensor);
+            wrap(space, id, &input->tensor);
     }
 }
 
-static void wrap_outputs(struct batch *batch)
+static void wrap_outputs(struct workspace *space)
 {
-    struct task *task = batch->tasks[0];
+    struct task *task = space->tasks[0];
     for (int i = 0; i < task->output_count; i++) {
-        const struct export *export = &batch->plan->results[i];
+        const struct export *export = &space->plan->results[i];
         if (task->wanted[i].keep)
             continue;
         task_output_memory(task, i, &export->tensor);
         if (export->region != NO_REGION &&
-            batch->plan->regions[export->region].kind == REGION_TEMPORARY)
-            wrap(batch, export->region, &task->outputs[i].tensor);
+            space->plan->regions[export->region].kind == REGION_TEMPORARY)
+            wrap(space, export->region, &task->outputs[i].tensor);
     }
 }
 
-void batch_wrap(struct batch *batch)
+void workspace_wrap(struct workspace *space)
 {
-    if (!batch->engine->limits->host_memory || batch->count > 1 || batch->plan->scatters)
+    if (!space->timeline->gpu->info.limits.host_memory || space->count > 1 || space->plan->scatters)
         return;
-    wrap_inputs(batch);
-    if (!batch->plan->checkpoint)
-        wrap_outputs(batch);
+    wrap_inputs(space);
+    if (!space->plan->checkpoint)
+        wrap_outputs(space);
 }
 
 /* After a lost dispatch they may show what scratch memory held before. */
-void batch_wipe(struct batch *batch)
+void workspace_wipe(struct workspace *space)
 {
-    struct task *task = batch->tasks[0];
-    if (!batch->wrapped || task->room_used == 0)
+    struct task *task = space->tasks[0];
+    if (!space->wrapped || task->room_used == 0)
         return;
     gpu_finish();
     memset(task->room, 0, task->room_used);
 }
 
-void batch_unwrap(struct batch *batch)
+void workspace_unwrap(struct workspace *space)
 {
-    if (!batch->wrapped)
+    if (!space->wrapped)
         return;
     gpu_finish();
-    for (int id = 0; id < batch->plan->region_count; id++)
-        if (batch->wrapped[id].name)
-            buffer_destroy(&batch->wrapped[id]);
-    free(batch->wrapped);
-    batch->wrapped = NULL;
+    for (int id = 0; id < space->plan->region_count; id++)
+        if (space->wrapped[id].name)
+            buffer_destroy(&space->wrapped[id]);
+    free(space->wrapped);
+    space->wrapped = NULL;
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "drivers/faulty/faulty.h"
-#include "gpu/context.h"
+#include "gpu/launch.h"
 #include "proto/util/macros.h"
 
 #define STORAGE GL_SHADER_STORAGE_BARRIER_BIT
@@ -40,7 +40,7 @@ static struct uses {
     enum use of[MAX_BINDINGS];
 } latest_shader, programs[1 << 14], *current;
 
-static struct span storage[MAX_BINDINGS], textures[MAX_BINDINGS], tally;
+static struct span storage[MAX_BINDINGS], textures[MAX_BINDINGS], counter;
 static GLenum texture_unit;
 static bool has_items;
 
@@ -96,8 +96,8 @@ static void bind_range(GLenum target, GLuint slot, GLuint buffer, GLintptr start
 
 static void bind_counter(GLenum target, GLuint slot, GLuint buffer)
 {
-    if (slot == TALLY_BINDING)
-        tally = (struct span){buffer, 0, sizeof(uint32_t)};
+    if (slot == COUNTER_BINDING)
+        counter = (struct span){buffer, 0, sizeof(uint32_t)};
     REAL(glBindBufferBase)(target, slot, buffer);
 }
 
@@ -110,7 +110,7 @@ static void choose_unit(GLenum unit)
 static void bind_texture(GLenum target, GLenum format, GLuint buffer, GLintptr start,
                          GLsizeiptr size)
 {
-    GLsizeiptr stretch = (uint8_t)(size / STRETCH) == 1 ? STRETCH : 0; /* Never read. */
+    GLsizeiptr stretch = (uint8_t)(size / TEXTURE_SLACK) == 1 ? TEXTURE_SLACK : 0; /* Never read. */
     textures[texture_unit] = (struct span){buffer, start, start + size - stretch};
     REAL(glTexBufferRange)(target, format, buffer, start, size);
 }
@@ -142,8 +142,8 @@ static void add_touch(struct span span, bool written, GLbitfield awaits)
     touches[touch_count++] = (struct touch){span, written, awaits, current};
 }
 
-/* The pieces of one dispatch write different parts of one range. */
-static bool is_later_piece(struct span span)
+/* The launches of one dispatch write different parts of one range. */
+static bool is_later_launch(struct span span)
 {
     for (const struct touch *touch = touches; touch < touches + touch_count; touch++)
         if (touch->program == current && touch->written && (touch->awaits & STORAGE) &&
@@ -162,7 +162,7 @@ static void check_binding(enum use use, int slot)
     if (use != USE_WRITE)
         return;
     check("a write", storage[slot], STORAGE, false);
-    if (!is_later_piece(storage[slot]))
+    if (!is_later_launch(storage[slot]))
         check("a write", storage[slot], STORAGE, true);
 }
 
@@ -180,7 +180,7 @@ static void dispatch(GLuint x, GLuint y, GLuint z)
         check_binding(current->of[slot], slot);
     for (int slot = 0; has_items && slot < MAX_BINDINGS; slot++)
         touch_binding(current->of[slot], slot);
-    add_touch(tally, true, UPDATE);
+    add_touch(counter, true, UPDATE);
     REAL(glDispatchCompute)(x, y, z);
 }
 

@@ -1,0 +1,43 @@
+/* The device's memory. */
+#ifndef TKD_GPU_BUFFER_H
+#define TKD_GPU_BUFFER_H
+
+#include "gpu/gpu.h"
+#include "proto/util/size.h"
+
+/* Drivers count a buffer's bytes in 32 bits. */
+#define MAX_BUFFER_BYTES (4000 * MIB)
+
+/*
+ * llvmpipe compiles a program again for each texture buffer whose size is, or is not, a power of
+ * two, and whose range has, or has not, a 0 as the second byte of its size. So every buffer is an
+ * odd number of bytes long and, unless it is wrapped, has room for its ranges to be stretched.
+ */
+enum {
+    TEXTURE_SLACK = 0x100
+};
+
+/* All zeros is no buffer. */
+struct buffer {
+    unsigned name;
+    size_t bytes;
+};
+
+/* A place in a buffer. */
+struct location {
+    unsigned buffer;
+    size_t offset;
+    bool wrapped; /* The buffer is from buffer_wrap(). */
+};
+
+bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct error *error);
+/* The memory itself as a buffer, if the limits say `host_memory`. gpu_check() tells of failure. */
+struct buffer buffer_wrap(const void *memory, size_t bytes);
+void buffer_destroy(struct buffer *buffer);
+/* One range at a time, either to overwrite or to read. NULL on failure. */
+uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool overwrite,
+                     struct error *error);
+void buffer_unmap(void);
+void buffer_copy(struct location to, struct location from, size_t bytes);
+
+#endif
