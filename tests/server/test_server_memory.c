@@ -269,7 +269,8 @@ START_TEST(a_client_that_never_reads_stalls_only_itself)
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         arguments[i] = value_parse("{model: %s, inputs: {x: %t}}", model, tensor_literal("[0]"));
     send_together(deaf, 100, "infer", arguments, COUNT_OF(arguments));
-    await_stat(wire, "request_bytes", 3 * MIB, INT64_MAX);
+    /* The requests take under 1 MiB. The second reply stalls them, so a third may not come. */
+    await_stat(wire, "request_bytes", 5 * MIB / 2, INT64_MAX);
     for (int i = 0; i < 200; i++)
         assert_tiny_result(wire_wait(wire, send_tiny_op(wire, "priority: low")));
     ck_assert_int_lt(read_stat(wire, "request_bytes"), 100 * MIB);
