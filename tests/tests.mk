@@ -1,20 +1,25 @@
 # Each tests/*/test_NAME.c is a Check suite, built as $(BUILD)/tests/test_NAME.
 SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 SUITES ?= $(patsubst test_%.c,%,$(notdir $(SUITE_SOURCES)))
+QUICK_SUITES = $(filter-out large service tfjs_edges tfjs_random,$(SUITES))
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE_FLAGS = --no-print-directory $(JOBS)
+RUN_TESTS = $(SUBMAKE_FLAGS) --keep-going --output-sync=target
 TEST_LIBS = $(shell pkg-config --libs check jansson) $(DAEMON_LIBS)
 TEST_ARCHIVES := $(BUILD)/libsupport.a $(BUILD)/libtkd.a
 
 .PHONY: test check suites test-asan test-tsan
 
-# A second make does the work, so that it sees the packages that were just installed.
-test: ## Install missing packages, then build and run the tests
+# A second make does the work, so that it sees the packages that were just installed. The longest
+# jobs come first, so that the cores finish together.
+test: ## Install missing packages, then build and run all the tests
 	@.ci/install-packages build test
-	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync=target check
+	@$(MAKE) $(RUN_TESTS) pytest-ops pytest-others conformance suites
 	@echo "All tests passed."
 
-check: suites ## Build and run the tests, installing nothing
+check: ## Build, and run a quick part of the tests of every layer
+	@$(MAKE) $(RUN_TESTS) pytest-quick conformance-quick $(QUICK_SUITES:%=check-%)
+	@echo "The quick tests passed. make test runs them all."
 
 suites: $(SUITES:%=check-%)
 
@@ -46,8 +51,10 @@ test-tsan: SANITIZE := thread
 test-tsan: SKIPPED := large
 test-asan: ## Run the suites under AddressSanitizer and UBSan
 test-tsan: ## Run the suites under ThreadSanitizer
+# The driver is not instrumented, so compiling the same shaders again would show nothing.
+test-asan test-tsan: export TKD_TEST_SHADER_CACHE = $(abspath $(BUILD))/shader-cache
 test-asan test-tsan: test-%:
-	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync=target suites BUILD=$(BUILD)/$* \
+	@$(MAKE) $(RUN_TESTS) suites BUILD=$(BUILD)/$* \
 		SUITES='$(filter-out $(SKIPPED),$(SUITES))' \
 		CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=$(SANITIZE)'
 

@@ -31,4 +31,4 @@ $(BUILD)/replay: $(call objects,tests/bundle/replay.c client/cli/tensor/npy.c \
 	$(BUILD)/libtkclient.a
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) $(shell pkg-config --libs jansson) -lm -o $@
 
-pytest: $(BUILD)/sow $(BUILD)/replay
+pytest pytest-others: $(BUILD)/sow $(BUILD)/replay

@@ -45,7 +45,7 @@ START_TEST(the_demo_reads_its_digits_and_cleans_up)
     const char *scratch = temporary_folder();
     const char *shown =
         tkctl_output(test_format("TMPDIR=%s MESA_SHADER_CACHE_DIR=%s client/demo/demo.sh %s",
-                                 scratch, built_path("shader-cache"), built_path("")));
+                                 scratch, shader_cache(), built_path("")));
     ASSERT_CONTAINS(shown, "--num-segments 3\n# int32 [3]\n[4, 0, 6]\n");
     ASSERT_CONTAINS(shown, "THROUGHPUT");
     ck_assert_str_eq(run_command("ls -A %s", scratch).out, "");

@@ -45,6 +45,10 @@ class Verdict(Enum):
     CRASHED = "crashed"  # or hung
 
 
+def ops_of(case: Path) -> set[str]:
+    return {node.op_type for node in onnx.load(case / "model.onnx").graph.node}
+
+
 def read_tensors(case: Path, role: str) -> list[Array]:
     folder = case / "test_data_set_0"
     files = (folder / f"{role}_{index}.pb" for index in range(len(list(folder.glob(f"{role}_*")))))

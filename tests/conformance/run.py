@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 sys.path[:0] = [str(ROOT / "client/python"), str(ROOT / "tests/python")]
 
-from cases import SUITES, Suite, Verdict, run_case
+from cases import SUITES, Suite, Verdict, ops_of, run_case
 from known import LIST, allowed_verdicts, read_known_failures
 from private_daemon import Daemon
 
@@ -18,6 +18,9 @@ def parse_options() -> Namespace:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument(
         "patterns", nargs="*", help="regular expressions to find in names such as debian/abs"
+    )
+    parser.add_argument(
+        "--each-op-once", action="store_true", help="skip cases whose ops have all passed before"
     )
     Daemon.add_options(parser)
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one request")
@@ -30,19 +33,24 @@ class Run:
         self.daemon, self.options = daemon, options
         self.known = read_known_failures()
         self.names: list[str] = []
+        self.passed_ops: set[str] = set()
         self.problems = 0
 
     def complain(self, line: str) -> None:
         self.problems += 1
         print(line, flush=True)
 
-    def selects(self, name: str) -> bool:
+    def selects(self, name: str, folder: Path) -> bool:
+        if self.options.each_op_once and ops_of(folder) <= self.passed_ops:
+            return False
         patterns = self.options.patterns or [""]
         return any(re.search(pattern, name, re.IGNORECASE) for pattern in patterns)
 
     def case(self, name: str, folder: Path) -> Verdict:
         self.names.append(name)
         verdict, detail = run_case(self.daemon.socket, folder, self.options.timeout)
+        if verdict is Verdict.PASSED and self.options.each_op_once:
+            self.passed_ops |= ops_of(folder)
         if verdict is Verdict.CRASHED:
             detail += "; " + self.daemon.post_mortem().replace("\n", "\n    ")
             self.daemon.restart()
@@ -60,7 +68,7 @@ class Run:
 
     def suite(self, suite: Suite) -> None:
         cases = suite.cases().items()
-        tally = Counter(self.case(name, folder) for name, folder in cases if self.selects(name))
+        tally = Counter(self.case(*case) for case in cases if self.selects(*case))
         if tally:
             counts = ", ".join(f"{tally[kind]} {kind.value}" for kind in Verdict if tally[kind])
             print(f"{suite.name}: {tally.total()} cases, {counts}", flush=True)
@@ -70,7 +78,7 @@ class Run:
     def check_selection(self) -> None:
         if not self.names:
             self.complain("no case matches")
-        if not self.options.patterns:
+        if not (self.options.patterns or self.options.each_op_once):
             for entry in self.known:
                 if not any(map(entry.covers, self.names)):
                     self.complain(f"{LIST.name}: {entry.pattern} matches no case")

@@ -3,7 +3,14 @@ VENV ?= $(BUILD)/venv
 PYTHON = TKD_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python
 MYPY = $(PYTHON) -m mypy --config-file tests/python/mypy.ini --cache-dir $(BUILD)/mypy
 
-.PHONY: conformance pytest test-models test-minilm test-programs bench-frigate
+QUICK_PYTESTS := test_agreement.py test_docs.py test_layout.py \
+	$(patsubst %,client/test_%.py,client connection frigate session shared_array tkctl_files) \
+	$(patsubst %,engine/test_%.py,devices llvmpipe) \
+	$(patsubst %,ops/test_ops_%.py,lenient linear movement reduce) \
+	$(patsubst %,plan/test_%.py,fusion lowering variants)
+PYTESTS := pytest pytest-quick pytest-ops pytest-others
+
+.PHONY: conformance conformance-quick $(PYTESTS) test-models test-minilm test-programs bench-frigate
 
 $(VENV)/bin/python:
 	@.ci/install-packages python
@@ -19,13 +26,17 @@ $(addprefix $(VENV)/,test.ok models.ok lint.ok programs.ok):
 	@$(PYTHON) -m pip install --quiet -r $<
 	@touch $@
 
-check: conformance pytest
+conformance: ## Run ONNX's published test cases
+conformance conformance-quick: $(BUILD)/tkd $(VENV)/test.ok
+	@$(PYTHON) tests/conformance/run.py $(if $(filter %-quick,$@),--each-op-once) $(ARGS)
 
-conformance: $(BUILD)/tkd $(VENV)/test.ok ## Run ONNX's published test cases
-	@$(PYTHON) tests/conformance/run.py $(ARGS)
-
-pytest: $(BUILD)/tkd $(BUILD)/tkctl $(VENV)/test.ok ## Test the Python client, and ops against ONNX Runtime
-	@$(PYTHON) -m pytest tests/python $(ARGS)
+pytest: ## Test the Python client, and ops against ONNX Runtime
+pytest: SELECTION = tests/python
+pytest-quick: SELECTION = -k 'not baseline' $(QUICK_PYTESTS:%=tests/python/%)
+pytest-ops: SELECTION = tests/python/ops
+pytest-others: SELECTION = tests/python --ignore tests/python/ops
+$(PYTESTS): $(BUILD)/tkd $(BUILD)/tkctl $(VENV)/test.ok
+	@$(PYTHON) -m pytest $(SELECTION) $(ARGS)
 
 test-models: $(BUILD)/tkd $(VENV)/models.ok ## Fetch real models and compare with ONNX Runtime
 	@$(PYTHON) tests/models/run.py $(ARGS)

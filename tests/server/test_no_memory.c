@@ -133,7 +133,7 @@ static void configure_daemon(void)
     char *flags[] = {"tkd", "--socket", test_format("%s/tkd.sock", folder), "--models", folder};
     struct error error;
     ck_assert(options_parse(&daemon_here.options, COUNT_OF(flags), flags, &error));
-    setenv("MESA_SHADER_CACHE_DIR", built_path("shader-cache"), 1);
+    setenv("MESA_SHADER_CACHE_DIR", shader_cache(), 1);
     stderr = fopen(test_format("%s/log", folder), "we"); /* Sanitizers keep the real one. */
     signal(SIGPIPE, SIG_IGN);
     starve_only_other_threads();

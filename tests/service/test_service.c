@@ -69,12 +69,11 @@ static struct manager manager_open(void)
 /* `fault` is for tests/service/faulty_driver.c, or NULL. */
 static struct tkd activate(const struct manager *manager, const char *fault, const char *flags)
 {
-    const char *command =
-        test_format("LISTEN_PID=$$ LISTEN_FDS=1 NOTIFY_SOCKET='%s' MESA_SHADER_CACHE_DIR='%s' %s "
-                    "exec '%s' --socket /dev/null/unused %s 3<&%d",
-                    manager->notify_path, built_path("shader-cache"),
-                    fault ? test_format("DRIVER_FAULT=%s", fault) : "",
-                    built_path(fault ? "tests/tkd-faulty" : "tkd"), flags, SPARE_FD);
+    const char *command = test_format(
+        "LISTEN_PID=$$ LISTEN_FDS=1 NOTIFY_SOCKET='%s' MESA_SHADER_CACHE_DIR='%s' %s "
+        "exec '%s' --socket /dev/null/unused %s 3<&%d",
+        manager->notify_path, shader_cache(), fault ? test_format("DRIVER_FAULT=%s", fault) : "",
+        built_path(fault ? "tests/tkd-faulty" : "tkd"), flags, SPARE_FD);
     return (struct tkd){process_start(command), manager->listener.path};
 }
 

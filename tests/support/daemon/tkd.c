@@ -28,11 +28,16 @@ static const char *daemon_command(void)
                        flags ? flags : "");
 }
 
+const char *shader_cache(void)
+{
+    const char *folder = getenv("TKD_TEST_SHADER_CACHE");
+    return folder && *folder ? folder : built_path("shader-cache");
+}
+
 struct tkd tkd_start_at(const char *socket_path, const char *flags)
 {
-    const char *command =
-        test_format("MESA_SHADER_CACHE_DIR='%s' exec %s --socket '%s' %s",
-                    built_path("shader-cache"), daemon_command(), socket_path, flags);
+    const char *command = test_format("MESA_SHADER_CACHE_DIR='%s' exec %s --socket '%s' %s",
+                                      shader_cache(), daemon_command(), socket_path, flags);
     struct tkd tkd = {process_start(command), socket_path};
     int probe;
     while ((probe = connect_socket(socket_path)) < 0) {

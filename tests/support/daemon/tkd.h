@@ -11,6 +11,9 @@ struct tkd {
     const char *socket;
 };
 
+/* The value of MESA_SHADER_CACHE_DIR for the tests' daemons. */
+const char *shader_cache(void);
+
 /* Returns once the daemon answers. `flags` is shell text, such as "--max-batch 1" or "". */
 struct tkd tkd_start(const char *flags);
 struct tkd tkd_start_at(const char *socket_path, const char *flags);
