@@ -18,13 +18,13 @@ PROTO_OBJECTS := $(call objects,$(wildcard proto/*.c proto/*/*.c))
 DAEMON_OBJECTS := $(call objects,$(wildcard daemon/*/*.c daemon/*/*/*.c)) $(BUILD)/gen/shaders.o \
 	$(BUILD)/gen/onnx.pb-c.o
 GENERATED_HEADERS := $(BUILD)/gen/onnx.pb-c.h
-SHADERS := $(wildcard shaders/*.comp shaders/*.glsl)
+SHADERS := $(wildcard shaders/*.glsl daemon/kernels/*/*.comp daemon/kernels/*/*.glsl)
 
 .PHONY: all clean help missing-packages
 .DELETE_ON_ERROR:
 .SECONDARY: $(BUILD)/gen/onnx.pb-c.c
 
-all: $(BUILD)/tkd ## Build the daemon, the client library and tkctl
+all: $(BUILD)/tkd $(BUILD)/tkplan ## Build the daemon, the client library and the tools
 
 missing-packages:
 	@.ci/install-packages --list build
@@ -49,8 +49,10 @@ $(BUILD)/libtkd.a: $(DAEMON_OBJECTS) $(PROTO_OBJECTS)
 	$(RM) $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/tkd: $(BUILD)/obj/daemon/main.o $(BUILD)/libtkd.a
-	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+$(BUILD)/tkd: $(BUILD)/obj/daemon/main.o
+$(BUILD)/tkplan: $(BUILD)/obj/daemon/tkplan.o
+$(BUILD)/tkd $(BUILD)/tkplan: $(BUILD)/libtkd.a
+	$(CC) $(TK_CFLAGS) $(LDFLAGS) $(filter %.o,$^) $< $(DAEMON_LIBS) -o $@
 
 include client/client.mk packaging/packaging.mk $(wildcard shaders/shaders.mk) tests/tests.mk
 

@@ -1,6 +1,6 @@
-# Turns the shader files named as arguments into the C table of daemon/plan/shaders.h.
+# Turns the shader files named as arguments into the C table of daemon/codegen/files.h.
 BEGIN {
-    print "#include <stddef.h>\n#include \"plan/shaders.h\"\nconst struct shader_file shader_files[] = {"
+    print "#include <stddef.h>\n#include \"codegen/files.h\"\nconst struct shader_file shader_files[] = {"
 }
 FNR == 1 {
     name = FILENAME

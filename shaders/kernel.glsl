@@ -22,10 +22,10 @@ layout(location = 0) uniform ivec2 piece;
 // If not 0, the items of this many groups go to whichever invocations ask first.
 #define DEALT_GROUPS piece.y
 // Every size, stride and scalar.
-layout(location = 1) uniform ivec4 given[UNIFORM_QUADS];
+layout(location = 1) uniform ivec4 given[UNIFORM_VEC4S];
 // In a loop or a branch, llvmpipe fetches a uniform again at each use, and for each lane. So they
 // are read at the start, and one by one, since a compiler sees through a copy of the whole array.
-ivec4 u[UNIFORM_QUADS];
+ivec4 u[UNIFORM_VEC4S];
 void read_uniforms();
 
 // The requests of a batch lie along the second axis.
@@ -62,13 +62,13 @@ int start()
     return first + int(gl_GlobalInvocationID.x);
 }
 
-// Runs what follows for each of this invocation's items. A group has TURNS for each invocation.
+// Runs what follows for each of this invocation's items. Each has COARSENING of them.
 #define FOR_EACH_ITEM(item) \
-    for (int item = (start() - IN_GROUP) * TURNS + IN_GROUP, \
-             end = min(item + TURNS * GROUP_SIZE, ITEMS); item < end; item += GROUP_SIZE)
+    for (int item = (start() - IN_GROUP) * COARSENING + IN_GROUP, \
+             end = min(item + COARSENING * GROUP_SIZE, ITEMS); item < end; item += GROUP_SIZE)
 
 // Waits until the whole group is here, and has its writes to shared memory seen.
-void meet()
+void shared_barrier()
 {
     memoryBarrierShared();
     barrier();

@@ -1,4 +1,4 @@
-// The plain operations of expressions, with the meanings of daemon/lower/scalar.h.
+// The plain operations of expressions, with the meanings of daemon/ir/scalar.h.
 // A bool is a uint, 0 or 1. GLSL promises nothing about NaN, so it is tested by its bits.
 
 #define INFINITY uintBitsToFloat(0x7f800000u)

@@ -120,3 +120,16 @@ struct device_limits family_limits(const struct family *family, struct device_li
     limits.cores = limits.lanes = 0;
     return limits;
 }
+
+struct device_limits family_usual_limits(const struct family *family)
+{
+    struct device_limits offered = {.texture_buffers = true,
+                                    .cores = 2,
+                                    .whole_groups = true,
+                                    .exact_division = true,
+                                    .bindings = 16,
+                                    .group_size = 1024,
+                                    .binding_bytes = 128 * MIB,
+                                    .alignment = 64};
+    return family_limits(family, offered);
+}

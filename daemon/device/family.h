@@ -32,4 +32,7 @@ bool renderer_may_be_card(const char *renderer, const struct family *family);
 /* The limits to plan with for this family, on a device that offers these. */
 struct device_limits family_limits(const struct family *family, struct device_limits offered);
 
+/* Those of a usual device of the family, for planning without one. */
+struct device_limits family_usual_limits(const struct family *family);
+
 #endif

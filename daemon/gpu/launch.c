@@ -44,7 +44,7 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
 {
     static const GLenum texels[] = {[ACCESS_FETCH_WORDS] = GL_R32UI,
                                     [ACCESS_FETCH_PAIRS] = GL_RG32UI,
-                                    [ACCESS_FETCH_QUADS] = GL_RGBA32UI};
+                                    [ACCESS_FETCH_VEC4S] = GL_RGBA32UI};
     if (!is_fetch(access)) {
         glBindBufferRange(GL_SHADER_STORAGE_BUFFER, (GLuint)slot, at.buffer, (GLintptr)at.offset,
                           (GLsizeiptr)bytes);
@@ -58,7 +58,7 @@ static void bind(int slot, enum access access, struct location at, size_t bytes)
 }
 
 /* With these, a fast thread can take more than its share of the items. The last find none left. */
-static int64_t extra_groups(const struct dispatch *dispatch, const struct launch *launch)
+static int64_t extra_groups(const struct dispatch *dispatch, const struct gpu_launch *launch)
 {
     if (!dispatch->deals_items || launch->requests > 1)
         return 0;
@@ -73,7 +73,7 @@ static void reset_tickets(const struct launcher *launcher)
 }
 
 void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
-                  const struct launch *launch, struct group_counter *counter)
+                  const struct gpu_launch *launch, struct group_counter *counter)
 {
     for (int i = 0; i < dispatch->binding_count; i++)
         bind(i, dispatch->bindings[i].access, launch->starts[i], launch->bytes[i]);

@@ -20,7 +20,7 @@ struct launcher {
 };
 
 /* The part of a dispatch that one call runs. */
-struct launch {
+struct gpu_launch {
     int64_t first_group, groups, requests;
     struct location starts[MAX_BINDINGS];
     size_t bytes[MAX_BINDINGS];
@@ -30,7 +30,7 @@ struct launch {
 bool launcher_open(struct launcher *launcher, struct gpu *gpu, struct error *error);
 /* With the current program. Its results are not to be trusted until the counter is checked. */
 void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
-                  const struct launch *launch, struct group_counter *counter);
+                  const struct gpu_launch *launch, struct group_counter *counter);
 /* A destroyed buffer keeps its memory while it is bound. */
 void launcher_unbind(struct launcher *launcher);
 /* Mesa's drivers learn of that only at a dispatch, so this runs a trivial one. */

@@ -51,7 +51,7 @@ static void run_empty(struct program_cache *programs, const struct dispatch *dis
 {
     struct dispatch empty = *dispatch;
     empty.uniform_count = 0;
-    struct launch launch = {.groups = 1, .requests = 1};
+    struct gpu_launch launch = {.groups = 1, .requests = 1};
     for (int i = 0; i < dispatch->binding_count; i++) {
         launch.starts[i].buffer = programs->launcher->placeholder.name;
         launch.bytes[i] = programs->launcher->placeholder.bytes;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "ir/host.h"
+
 struct layout layout_row_major(void)
 {
     struct layout layout;
@@ -164,11 +166,8 @@ void prim_finish(struct lowering *lowering, struct prim *prim)
         return;
     order_dims(prim);
     prim_simplify(prim);
-    if (prim->out.storage->source == SOURCE_HOST) {
+    if (prim->out.storage->source == SOURCE_HOST)
         prim_run_on_host(lowering, prim);
-        return;
-    }
-    *(lowering->last_prim ? &lowering->last_prim->next : &lowering->first_prim) = prim;
-    lowering->last_prim = prim;
-    lowering->prim_count++;
+    else
+        lower_append(lowering, prim);
 }

@@ -53,8 +53,6 @@ int prim_apply(struct lowering *lowering, struct prim *prim, enum scalar_op op, 
                const int *args);
 /* Adds the primitive to the segment, or runs it now if its result is the host's. */
 void prim_finish(struct lowering *lowering, struct prim *prim);
-/* For a map or a reduction of known values (host.c). */
-void prim_run_on_host(struct lowering *lowering, const struct prim *prim);
 
 /*
  * Rows `at` of a v_scan() down the rows of x [n, width] that starts anew wherever the sorted
@@ -63,16 +61,16 @@ void prim_run_on_host(struct lowering *lowering, const struct prim *prim);
 struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys, struct value *at);
 
 /*
- * Finishes a PRIM_MATMUL that has its dimensions (matmul.c). `left` is a view over them, in aligned
- * quads along the last. `right` is [the outer dimensions, the serial ones, the column], as 3 axes.
+ * Finishes a PRIM_MATMUL that has its dimensions (matmul.c). `left` is a view over them, and
+ * `right` is [the outer dimensions, the serial ones, the column], as 3 axes.
  */
-void contract(struct prim *prim, enum choice choice, const struct value *left, struct value *right);
-/* v_matmul() with the variant of `choice`. */
-struct value *multiply_as(enum choice choice, struct value *a, struct value *b);
+void contract(struct prim *prim, const struct value *left, const struct value *right);
+/* v_matmul(), for a product that `convolves`. */
+struct value *multiply(struct value *a, struct value *b, bool convolves);
 /* With zeros at the end of an axis. */
 struct value *value_padded_to_multiple(struct value *x, int axis, int64_t unit);
-/* x, or a copy with zeros after its last axis, such that it can be read in aligned quads. */
-struct value *value_in_quads(struct value *x);
+/* x, or a copy with zeros after its last axis, such that it can be read in aligned vec4s. */
+struct value *value_in_vec4s(struct value *x);
 
 /* v_convolve() in fewer products, for a result of `shape` (winograd.c). */
 bool suits_winograd(const struct value *weights, const struct convolution *how, struct shape shape);

@@ -93,7 +93,7 @@ static struct value *convolve_dense(struct value *x, struct value *weights,
     int spatial = x->shape.rank - 2, group = spatial + 1, column = group + 1;
     int64_t channels = round_up(weights->shape.dims[1], 4);
     x = split_axis(v_move_axis(x, 1, group), group, how->groups);
-    x = value_in_quads(padded(x, how, spatial, channels - weights->shape.dims[1]));
+    x = value_in_vec4s(padded(x, how, spatial, channels - weights->shape.dims[1]));
 
     struct value left = *x;
     struct shape shape = x->shape;
@@ -116,7 +116,8 @@ static struct value *convolve_dense(struct value *x, struct value *weights,
     for (int i = 0; i < spatial; i++)
         prim->dims[prim->rank++] = (struct dim){weights->shape.dims[2 + i], ROLE_SERIAL};
     prim->dims[prim->rank++] = (struct dim){channels, ROLE_SERIAL};
-    contract(prim, CHOICE_CONVOLUTION, &left, weights_as_matrices(weights, how->groups));
+    prim->convolves = true;
+    contract(prim, &left, weights_as_matrices(weights, how->groups));
 
     shape.dims[group] = weights->shape.dims[0];
     shape.rank--;

@@ -48,7 +48,7 @@ struct value *value_within_reach(struct value *x, unsigned axes)
         if (axes & AXIS(i))
             reach += (MIN(x->shape.dims[i], LONGEST_FOLD) - 1) * llabs(x->view.strides[i]);
     }
-    return reach < longest_reach(x->lowering->limits, &x->view) ? x : copy_as(x, layout, false);
+    return reach < longest_reach(x->lowering, &x->view) ? x : copy_as(x, layout, false);
 }
 
 static struct shape joined_shape(struct value *const *parts, int count, int axis)

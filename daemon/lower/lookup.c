@@ -9,7 +9,7 @@ static int64_t common_divisor(int64_t a, int64_t b)
 /* How many of a view's `span` positions one binding is sure to hold. */
 static int64_t window_span(const struct value *x, int64_t step)
 {
-    return MAX(longest_reach(x->lowering->limits, &x->view) / MAX(step, 1), 1);
+    return MAX(longest_reach(x->lowering, &x->view) / MAX(step, 1), 1);
 }
 
 /* The positions from `start` on, as far as a binding reaches. */

@@ -1,5 +1,6 @@
 /* Element-by-element arithmetic. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "lower/build.h"
 
@@ -124,6 +125,14 @@ struct value *v_cast(struct value *x, enum dtype dtype)
     if (x->dtype == dtype)
         return x;
     return holds_as(x, dtype) ? relabel(x, dtype) : apply(OP_CAST, dtype, &x, 1, 0);
+}
+
+struct value *v_saturate(struct value *x, enum dtype dtype)
+{
+    int bits = 8 * (int)dtype_size(dtype);
+    double end = ldexp(1, dtype_is_signed(dtype) ? bits - 1 : bits);
+    double last = x->dtype == DTYPE_FLOAT64 ? nextafter(end, 0) : nextafterf((float)end, 0);
+    return v_cast(v_clamp(x, dtype_is_signed(dtype) ? -end : 0, floor(last)), dtype);
 }
 
 struct value *v_bitcast(struct value *x, enum dtype dtype)

@@ -1,13 +1,8 @@
-/* Matrix products, and the packing that lets one kernel read both operands in quads. */
+/* Matrix products. */
 #include "lower/build.h"
 #include "proto/util/size.h"
 
-enum {
-    /* A tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */
-    REGISTERS_FOR_TWO_QUADS = 96
-};
-
-static bool is_in_quads(const struct value *x)
+static bool is_in_vec4s(const struct value *x)
 {
     int last = x->shape.rank - 1;
     int64_t low_bits = x->view.offset | x->shape.dims[last];
@@ -24,71 +19,25 @@ struct value *value_padded_to_multiple(struct value *x, int axis, int64_t unit)
     return v_pad(x, before, after, BORDER_CONSTANT, NULL);
 }
 
-struct value *value_in_quads(struct value *x)
+struct value *value_in_vec4s(struct value *x)
 {
-    return is_in_quads(x) ? x : v_copy(value_padded_to_multiple(x, x->shape.rank - 1, 4));
+    return is_in_vec4s(x) ? x : v_copy(value_padded_to_multiple(x, x->shape.rank - 1, 4));
 }
 
-/* [outer, depth, columns] as [outer, columns / panel, depth, panel], with zeros to fill it. */
-static struct value *in_panels(struct value *right, int64_t depth, int64_t panel)
+void contract(struct prim *prim, const struct value *left, const struct value *right)
 {
-    int64_t outer = right->shape.dims[0], panels = divide_up(right->shape.dims[2], panel);
-    int64_t after[] = {0, depth - right->shape.dims[1], panels * panel - right->shape.dims[2]};
-    right = v_pad(right, (int64_t[]){0, 0, 0}, after, BORDER_CONSTANT, NULL);
-    right = v_reshape(right, SHAPE(outer, depth, panels, panel));
-    return value_in_quads(v_contiguous(v_move_axis(right, 2, 1)));
-}
-
-/* The widest that whole tiles fill with none left over, so that weights take no more memory. */
-static int64_t even_panel(int64_t columns, int64_t tile)
-{
-    int64_t panel = WIDEST_PANEL;
-    while (round_up(columns, tile) % panel != 0)
-        panel -= tile;
-    return panel;
-}
-
-/*
- * Taller tiles load less for each product, but waste more past the last row. Each height is another
- * program, so there are few: 13 is for the 7 × 7 maps that most networks for pictures end in.
- */
-static int wide_tile_rows(int64_t rows, enum choice choice)
-{
-    if (choice == CHOICE_CONVOLUTION && rows > 48 && rows <= 52)
-        return 13;
-    return rows < 64 ? 8 : 16;
-}
-
-static void choose_tile(struct prim *prim, enum choice choice, int64_t columns, int registers)
-{
-    bool wide = prim->tiling == TILING_REGISTERS_WIDE;
-    prim->tile_rows = wide ? wide_tile_rows(prim_extent(prim, ROLE_ROW), choice) : 4;
-    prim->tile_columns = wide && columns > 8 ? 16 : 8;
-    if (!wide && registers < REGISTERS_FOR_TWO_QUADS)
-        prim->tile_columns = 4;
-    prim->panel = wide ? even_panel(columns, prim->tile_columns)
-                       : MIN(WIDEST_PANEL / 2, round_up(columns, 8));
-}
-
-void contract(struct prim *prim, enum choice choice, const struct value *left, struct value *right)
-{
-    struct lowering *lowering = left->lowering;
-    int64_t depth = prim_extent(prim, ROLE_SERIAL);
-    prim->tiling = lowering->limits->variants.of[choice];
-    choose_tile(prim, choice, right->shape.dims[2], lowering->limits->registers);
-    struct value packed = *in_panels(right, depth, prim->panel);
-
-    /* The column's stride is right at the start of each panel, which is where kernels use it. */
+    const int64_t *strides = right->view.strides;
     int64_t next[ROLE_COUNT] = {
-        [ROLE_OUTER] = v_extent(&packed, 1, 4), [ROLE_COLUMN] = depth, [ROLE_SERIAL] = prim->panel};
+        [ROLE_OUTER] = strides[0], [ROLE_SERIAL] = strides[1], [ROLE_COLUMN] = strides[2]};
+    struct view spread = right->view;
     for (int i = prim->rank - 1; i >= 0; i--) {
-        packed.view.strides[i] = next[prim->dims[i].role];
+        spread.strides[i] = next[prim->dims[i].role];
         next[prim->dims[i].role] *= prim->dims[i].extent;
     }
     prim->roots[ROOT_LEFT] = prim_load(prim, left);
-    prim->roots[ROOT_RIGHT] = prim_load(prim, &packed);
-    prim_set_fold(lowering, prim, OP_ADD, left->dtype);
-    prim_finish(lowering, prim);
+    prim->roots[ROOT_RIGHT] = prim_read(prim, right, spread, NULL);
+    prim_set_fold(left->lowering, prim, OP_ADD, left->dtype);
+    prim_finish(left->lowering, prim);
 }
 
 static struct shape leading_axes(const struct value *x)
@@ -98,19 +47,19 @@ static struct shape leading_axes(const struct value *x)
     return shape;
 }
 
-static struct value *multiply_tiled(enum choice choice, struct value *a, struct value *b,
-                                    struct shape shape)
+static struct value *multiply_tiled(struct value *a, struct value *b, struct shape shape,
+                                    bool convolves)
 {
     int rows = shape.rank - 2, column = rows + 1, serial = rows + 2;
     struct value *result = value_new(a->lowering, a->dtype, shape, layout_row_major(), false);
     struct prim *prim = prim_begin(PRIM_MATMUL, result);
-    a = value_in_quads(a);
+    prim->convolves = convolves;
     shape.dims[column] = a->shape.dims[a->shape.rank - 1];
     struct value left = *v_expand(a, shape);
+    left.view.strides[serial] = left.view.strides[column];
     left.view.strides[column] = 0;
-    left.view.strides[serial] = 1;
 
-    /* Matrices of a that meet the same one of b are just more rows. */
+    /* Matrices of a that multiply the same one of b are just more rows. */
     for (int i = 0; i <= rows; i++) {
         int axis = i - (shape.rank - b->shape.rank);
         if (i == rows || axis < 0 || b->shape.dims[axis] == 1)
@@ -118,7 +67,7 @@ static struct value *multiply_tiled(enum choice choice, struct value *a, struct 
     }
     prim->dims[column].role = ROLE_COLUMN;
     prim->dims[prim->rank++] = (struct dim){shape.dims[column], ROLE_SERIAL};
-    contract(prim, choice, &left, v_around(b, b->shape.rank - 2));
+    contract(prim, &left, v_around(b, b->shape.rank - 2));
     return result;
 }
 
@@ -150,7 +99,7 @@ static struct value *multiply_halves(struct value *a, struct value *b, int64_t d
                                  v_slice(b, along_b, half, depth - half, 1)));
 }
 
-struct value *multiply_as(enum choice choice, struct value *a, struct value *b)
+struct value *multiply(struct value *a, struct value *b, bool convolves)
 {
     v_expect(a, NUMBERS, "the elements");
     if (MIN(a->shape.rank, b->shape.rank) < 2 || a->dtype != b->dtype ||
@@ -168,10 +117,11 @@ struct value *multiply_as(enum choice choice, struct value *a, struct value *b)
         return multiply_halves(a, b, depth);
     if (dtype_is_wide(a->dtype) || (columns == 1 && shape.rank < MAX_RANK))
         return multiply_by_reducing(a, b, shape);
-    return depth > MAX_DEPTH ? multiply_halves(a, b, depth) : multiply_tiled(choice, a, b, shape);
+    return depth > MAX_DEPTH ? multiply_halves(a, b, depth)
+                             : multiply_tiled(a, b, shape, convolves);
 }
 
 struct value *v_matmul(struct value *a, struct value *b)
 {
-    return multiply_as(CHOICE_MATMUL, a, b);
+    return multiply(a, b, false);
 }

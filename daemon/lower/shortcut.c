@@ -13,7 +13,7 @@ enum {
 
 bool v_may_take_shortcut(const struct value *x)
 {
-    return !x->lowering->limits->plain || !dtype_is_float(x->dtype);
+    return !x->lowering->options.plain || !dtype_is_float(x->dtype);
 }
 
 /* At least 1, and at least any signed sum of the elements. */

@@ -1,8 +1,8 @@
 /* Values that come from no other value. */
 #include <math.h>
 
+#include "ir/element.h"
 #include "lower/build.h"
-#include "lower/element.h"
 
 static void set_element(struct value *x, int64_t index, union scalar scalar)
 {

@@ -12,7 +12,7 @@
 #ifndef TKD_LOWER_VALUE_H
 #define TKD_LOWER_VALUE_H
 
-#include "lower/lowering.h"
+#include "ir/lowering.h"
 
 struct value {
     struct lowering *lowering;
@@ -91,6 +91,8 @@ struct value *v_with(enum scalar_op op, struct value *x, double number);
 struct value *v_where(struct value *condition, struct value *then, struct value *otherwise);
 /* Floats truncate toward 0, integers wrap, and what is not 0 is true. Widening is free. */
 struct value *v_cast(struct value *x, enum dtype dtype);
+/* Whole floats as an integer dtype, with those out of its range at the nearer end. */
+struct value *v_saturate(struct value *x, enum dtype dtype);
 /* Between dtypes of 32 bits, or of 64. */
 struct value *v_bitcast(struct value *x, enum dtype dtype);
 /* Any integer as int32, saturating. Pass indices and bounds through it before any arithmetic. */
@@ -147,7 +149,7 @@ struct value *v_gather(struct value *x, int axis, struct value *indices, int bat
 /*
  * Writes `updates` into `target` at the int32 positions `index` along `axis`, dropping those out of
  * range. `index` broadcasts to `updates`, whose other axes match the target's. No two updates may
- * meet. This alone changes a value: the target comes from v_copy(), or was carried by
+ * collide. This alone changes a value: the target comes from v_copy(), or was carried by
  * call_repeat(), and nothing in this segment has read it yet.
  */
 void v_scatter_into(struct value *target, int axis, struct value *index, struct value *updates);

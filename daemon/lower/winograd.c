@@ -25,9 +25,8 @@ enum {
 bool suits_winograd(const struct value *weights, const struct convolution *how, struct shape shape)
 {
     const int64_t *dims = weights->shape.dims;
-    if (weights->lowering->limits->variants.of[CHOICE_WINDOWS] != WINDOWS_WINOGRAD ||
-        !dtype_is_float(weights->dtype) || !v_may_take_shortcut(weights) || shape.rank != 4 ||
-        how->groups != 1)
+    if (!weights->lowering->options.winograd || !dtype_is_float(weights->dtype) ||
+        !v_may_take_shortcut(weights) || shape.rank != 4 || how->groups != 1)
         return false;
     for (int i = 0; i < 2; i++)
         if (dims[2 + i] != 3 || how->strides[i] != 1 || how->dilations[i] != 1 ||
@@ -118,8 +117,7 @@ struct value *convolve_winograd(struct value *x, struct value *weights,
     int64_t after[] = {0, how->after[0] + height % 2, how->after[1] + width % 2, 0};
     x = v_contiguous(value_framed(v_move_axis(x, 1, 3), before, after, NULL, layout_row_major()));
     struct value *zero = v_assume_finite(x, weights);
-    struct value *products =
-        multiply_as(CHOICE_CONVOLUTION, transform_input(x), transform_weights(weights));
+    struct value *products = multiply(transform_input(x), transform_weights(weights), true);
     struct value *y =
         transform_output(v_reshape(products, SHAPE(4, 4, shape.dims[0], divide_up(height, 2),
                                                    divide_up(width, 2), shape.dims[1])));

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "ops/ops.h"
-#include "ops/walk.h"
 
 struct findings {
     const struct graph *graph;
@@ -13,20 +12,6 @@ struct findings {
     bool invalid;
     struct error *error; /* The first node that is invalid. */
 };
-
-struct node_text node_text(const struct graph *graph, const struct block *block, int index)
-{
-    const struct node *node = &block->nodes[index];
-    struct node_text result;
-    if (!graph->is_model)
-        (void)snprintf(result.text, sizeof result.text, "%.60s", node->op);
-    else if (node->name[0])
-        (void)snprintf(result.text, sizeof result.text, "node \"%.120s\" (%.60s)", node->name,
-                       node->op);
-    else
-        (void)snprintf(result.text, sizeof result.text, "node %d (%.60s)", index, node->op);
-    return result;
-}
 
 static void note_unsupported(struct findings *findings, const struct node *node)
 {
@@ -44,11 +29,6 @@ static void note_unsupported(struct findings *findings, const struct node *node)
         memcpy(findings->unsupported + start, name, strlen(name) + 1);
     else
         findings->more_unsupported = true;
-}
-
-enum status off_spec_status(const struct graph *graph)
-{
-    return graph->is_model ? STATUS_UNSUPPORTED : STATUS_INVALID_ARGUMENT;
 }
 
 /* What follows the attribute's name and opsets in the op's row, or NULL if it is not there. */

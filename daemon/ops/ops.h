@@ -2,10 +2,9 @@
 #ifndef TKD_OPS_OPS_H
 #define TKD_OPS_OPS_H
 
-#include "graph/graph.h"
+#include "walk/call.h"
 
 enum {
-    OLDEST_OPSET = 6,
     NEWEST_OPSET = 27,
 };
 
@@ -15,6 +14,7 @@ enum {
  */
 bool ops_check_graph(const struct graph *graph, struct error *error);
 
+op_finder ops_find;
 /* The name of each op in turn, then NULL. Outside ONNX's domain it is "DOMAIN.NAME". */
 const char *ops_name(size_t index);
 

@@ -2,7 +2,15 @@
 #include <string.h>
 
 #include "ops/ops.h"
-#include "ops/walk.h"
+
+/* The families. Each ends with a row of zeros. */
+extern const struct op tfjs_ops[];
+extern const struct op pointwise_ops[], activation_ops[];
+extern const struct op shape_ops[], movement_ops[], pattern_ops[], indexing_ops[];
+extern const struct op control_ops[], selection_ops[], suppression_ops[], recurrent_ops[];
+extern const struct op attention_ops[], transformer_ops[], random_ops[], signal_ops[];
+extern const struct op linear_ops[], einsum_ops[], reduce_ops[], norm_ops[], conv_ops[], pool_ops[];
+extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[];
 
 static const struct op *const families[] = {
     activation_ops, attention_ops, control_ops,     conv_ops,     einsum_ops,

@@ -1,100 +1,103 @@
-/* Turns a primitive into dispatches: cuts it until its views fit bindings, and binds them. */
+#include "plan/dispatch.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/kernel.h"
+#include "codegen/assemble.h"
+#include "codegen/prelude.h"
+#include "kernels/table.h"
+#include "plan/region.h"
 #include "proto/util/size.h"
 
 enum {
     MAX_CUTS = 16384 /* In one plan. Each adds a dispatch, and other clients wait for planning. */
 };
 
-static int add_binding(struct kernel *kernel, struct binding binding)
+static int add_binding(struct launch *launch, struct binding binding)
 {
-    if (kernel->binding_count == kernel->planner->limits->bindings)
-        lower_fail(kernel->planner->lowering, STATUS_UNSUPPORTED,
-                   "a kernel needs more than the device's %d buffers", kernel->binding_count);
-    kernel->bindings[kernel->binding_count] = binding;
-    return kernel->binding_count++;
+    if (launch->binding_count == launch->limits->bindings)
+        lower_fail(launch->codegen->lowering, STATUS_UNSUPPORTED,
+                   "a kernel needs more than the device's %d buffers", launch->binding_count);
+    launch->bindings[launch->binding_count] = binding;
+    return launch->binding_count++;
 }
 
-static struct operand bind_view(struct kernel *kernel, const struct view *view, bool quads,
-                                enum access access)
+static struct operand bind_view(struct planner *planner, struct launch *launch,
+                                const struct view *view, bool vec4, enum access access)
 {
-    struct planner *planner = kernel->planner;
     int id = region_for(planner, view->storage);
     const struct region *region = &planner->plan->regions[id];
-    struct range range = view_range(kernel->prim, view);
+    struct range range = view_range(launch->prim, view);
     int64_t alignment = (int64_t)planner->limits->alignment;
     int64_t size = (int64_t)device_size(region->dtype);
     int64_t start = range.first * size / alignment * alignment;
     int64_t end = MIN(round_up((range.last + OVERREAD) * size, alignment), (int64_t)region->bytes);
     if (access == ACCESS_READ && planner->limits->variants.of[CHOICE_LOADS] == LOADS_TEXTURE)
-        access = quads                          ? ACCESS_FETCH_QUADS
+        access = vec4                           ? ACCESS_FETCH_VEC4S
                  : dtype_is_wide(region->dtype) ? ACCESS_FETCH_PAIRS
                                                 : ACCESS_FETCH_WORDS;
     struct binding binding = {access, id, (size_t)start, (size_t)(end - start)};
-    return (struct operand){add_binding(kernel, binding), quads,
-                            quads && view->strides[kernel->lane_dim] < 0,
+    return (struct operand){add_binding(launch, binding), vec4,
+                            vec4 && view->strides[launch->lane_dim] < 0,
                             view->offset - start / size,
                             region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / size};
 }
 
-static bool lanes_are_a_quad(const struct kernel *kernel, const struct view *view)
+static bool lanes_are_a_vec4(const struct launch *launch, const struct view *view)
 {
-    int lane_dim = kernel->lane_dim;
+    int lane_dim = launch->lane_dim;
     if (lane_dim == NO_DIM || llabs(view->strides[lane_dim]) != 1 ||
         dtype_is_wide(view->storage->dtype))
         return false;
     int64_t lowest = view->offset - (view->strides[lane_dim] < 0 ? LANES - 1 : 0);
-    int64_t low_bits = lowest | view->step | kernel->prim->dims[lane_dim].extent;
-    for (int i = 0; i < kernel->prim->rank; i++)
+    int64_t low_bits = lowest | view->step | launch->prim->dims[lane_dim].extent;
+    for (int i = 0; i < launch->prim->rank; i++)
         low_bits |= i == lane_dim ? 0 : view->strides[i];
     return low_bits % LANES == 0;
 }
 
-static bool arguments_vary(const struct kernel *kernel, const struct expr *expr)
+static bool arguments_vary(const struct launch *launch, const struct expr *expr)
 {
     for (int i = 0; i < 3 && expr->args[i] != NO_EXPR; i++)
-        if (kernel->varies[expr->args[i]])
+        if (launch->varies[expr->args[i]])
             return true;
     return false;
 }
 
-static bool varies_itself(const struct kernel *kernel, const struct expr *expr)
+static bool varies_itself(const struct launch *launch, const struct expr *expr)
 {
-    if (kernel->lane_dim == NO_DIM)
+    if (launch->lane_dim == NO_DIM)
         return false;
     if (expr->op == OP_FOLDED)
-        return results_have_lanes(kernel);
-    return expr_reads(expr) && expr->view.strides[kernel->lane_dim] != 0;
+        return results_have_lanes(launch);
+    return expr_reads(expr) && expr->view.strides[launch->lane_dim] != 0;
 }
 
-static void bind_operands(struct kernel *kernel)
+static void bind_operands(struct planner *planner, struct launch *launch)
 {
-    const struct prim *prim = kernel->prim;
+    const struct prim *prim = launch->prim;
     for (int i = 0; i < prim->expr_count; i++) {
         const struct expr *expr = &prim->exprs[i];
-        bool scattered = arguments_vary(kernel, expr);
+        bool scattered = arguments_vary(launch, expr);
         bool factor = i == prim->roots[ROOT_LEFT] || i == prim->roots[ROOT_RIGHT];
-        kernel->varies[i] = scattered || varies_itself(kernel, expr);
-        kernel->operands[i] = (struct operand){NO_BINDING, .offset = expr->view.offset};
+        launch->varies[i] = scattered || varies_itself(launch, expr);
+        launch->operands[i] = (struct operand){NO_BINDING, .offset = expr->view.offset};
         if (expr_needs_binding(prim, expr))
-            kernel->operands[i] = bind_view(
-                kernel, &expr->view,
-                factor || (!scattered && lanes_are_a_quad(kernel, &expr->view)), ACCESS_READ);
+            launch->operands[i] = bind_view(
+                planner, launch, &expr->view,
+                factor || (!scattered && lanes_are_a_vec4(launch, &expr->view)), ACCESS_READ);
     }
     int place = prim->roots[ROOT_PLACE];
-    bool quads =
-        (place == NO_EXPR || !kernel->varies[place]) && lanes_are_a_quad(kernel, &prim->out);
-    kernel->out = bind_view(kernel, &prim->out, quads, ACCESS_WRITE);
+    bool vec4 =
+        (place == NO_EXPR || !launch->varies[place]) && lanes_are_a_vec4(launch, &prim->out);
+    launch->out = bind_view(planner, launch, &prim->out, vec4, ACCESS_WRITE);
     if (!prim_has_faults(prim))
         return;
-    int status = status_region(kernel->planner);
-    size_t bytes = kernel->planner->plan->regions[status].bytes;
-    int binding = add_binding(kernel, (struct binding){ACCESS_REPORT, status, 0, bytes});
-    WRITE_HEAD(kernel, "#define STATUS_BINDING %d\n#define STATUS_STRIDE %zu\n", binding,
+    int status = status_region(planner);
+    size_t bytes = planner->plan->regions[status].bytes;
+    int binding = add_binding(launch, (struct binding){ACCESS_REPORT, status, 0, bytes});
+    WRITE_HEAD(launch, "#define STATUS_BINDING %d\n#define STATUS_STRIDE %zu\n", binding,
                bytes / sizeof(uint32_t));
 }
 
@@ -133,23 +136,29 @@ static void measure(const struct plan *plan, const struct prim *prim, struct dis
 static struct dispatch *make_dispatch(struct planner *planner, const struct prim *prim)
 {
     struct lowering *lowering = planner->lowering;
-    struct kernel kernel = {planner, prim};
-    choose_variant(&kernel);
-    bind_operands(&kernel);
-    write_prelude(&kernel);
+    const struct kernel *kernel = kernel_for(prim, planner->limits);
+    struct launch launch = {&planner->codegen, planner->limits,    prim,
+                            .coarsening = 1,   .lane_dim = NO_DIM, .strip_dim = NO_DIM};
+    kernel->launch(&launch);
+    define_constant(&launch, "GROUP_SIZE", launch.group_size);
+    define_uniform(&launch, "ITEMS", launch.items);
+    define_uniform(&launch, "ZERO", 0);
+    bind_operands(planner, &launch);
+    write_prelude(&launch);
 
     struct dispatch *dispatch = LOWER_KEEP(lowering, struct dispatch, 1);
-    dispatch->shader = finish_shader(&kernel);
-    dispatch->binding_count = kernel.binding_count;
+    dispatch->shader = finish_shader(&launch, kernel);
+    dispatch->binding_count = launch.binding_count;
     dispatch->bindings =
-        lower_keep(lowering, kernel.bindings, (size_t)kernel.binding_count, sizeof(struct binding));
-    dispatch->uniform_count = (int)round_up(kernel.uniform_count, 4);
+        lower_keep(lowering, launch.bindings, (size_t)launch.binding_count, sizeof(struct binding));
+    dispatch->uniform_count = (int)round_up(launch.uniform_count, 4);
     dispatch->uniforms =
-        lower_keep(lowering, kernel.uniforms, (size_t)dispatch->uniform_count, sizeof(int32_t));
-    int64_t group_items = (int64_t)kernel.group_size * kernel.turns;
-    dispatch->groups = divide_up(kernel.items, group_items);
-    dispatch->group_work = kernel.item_work * group_items;
-    dispatch->deals_items = kernel.deals_items;
+        lower_keep(lowering, launch.uniforms, (size_t)dispatch->uniform_count, sizeof(int32_t));
+    int64_t group_items = (int64_t)launch.group_size * launch.coarsening;
+    dispatch->group_size = launch.group_size;
+    dispatch->groups = divide_up(launch.items, group_items);
+    dispatch->group_work = launch.item_work * group_items;
+    dispatch->deals_items = launch.deals_items;
     dispatch->nodes = name_nodes(lowering, prim);
     measure(planner->plan, prim, dispatch);
     return dispatch;
@@ -175,9 +184,9 @@ static void add_to_weight(struct plan *plan, struct region *weight, struct dispa
 static void add_dispatch(struct planner *planner, const struct prim *prim)
 {
     struct dispatch *dispatch = make_dispatch(planner, prim);
-    const struct usage *usage = usage_of(planner, &prim->out);
-    if (usage->constant) {
-        add_to_weight(planner->plan, &planner->plan->regions[usage->region], dispatch);
+    if (usage_of(&planner->flow, &prim->out)->constant) {
+        int weight = region_for(planner, prim->out.storage);
+        add_to_weight(planner->plan, &planner->plan->regions[weight], dispatch);
         return;
     }
     planner->plan->scatters |= prim->roots[ROOT_PLACE] != NO_EXPR;
@@ -202,7 +211,7 @@ static const struct view *oversize_view(const struct planner *planner, const str
     return fits_binding(planner, prim, &prim->out) ? NULL : &prim->out;
 }
 
-/* Where a dimension is best cut in two: so that panels and quads stay whole. */
+/* Where a dimension is best cut in two: so that panels and vec4s stay whole. */
 static int64_t cut_at(const struct prim *prim, int dim)
 {
     int64_t half = divide_up(prim->dims[dim].extent, 2);

@@ -1,15 +1,14 @@
-/* Lets regions whose lives do not overlap share memory, and orders the dispatches that meet. */
+#include "plan/place.h"
+
 #include <string.h>
 
-#include "plan/planner.h"
-
-struct span {
+struct byte_range {
     size_t start, end;
 };
 
 /* The free spans below `top`, in order and never touching. */
 struct heap {
-    struct span *holes;
+    struct byte_range *holes;
     int count;
     size_t top;
 };
@@ -21,7 +20,7 @@ static void remove_hole(struct heap *heap, int index)
             (size_t)(heap->count - index) * sizeof *heap->holes);
 }
 
-static size_t span_bytes(struct span span)
+static size_t span_bytes(struct byte_range span)
 {
     return span.end - span.start;
 }
@@ -46,7 +45,7 @@ static size_t heap_take(struct heap *heap, size_t bytes)
     return start;
 }
 
-static void heap_give(struct heap *heap, struct span span)
+static void heap_give(struct heap *heap, struct byte_range span)
 {
     int at = heap->count;
     while (at > 0 && heap->holes[at - 1].start > span.start)
@@ -64,9 +63,9 @@ static void heap_give(struct heap *heap, struct span span)
     heap->count++;
 }
 
-static struct span span_of(const struct region *region)
+static struct byte_range span_of(const struct region *region)
 {
-    return (struct span){region->offset, region->offset + region->bytes};
+    return (struct byte_range){region->offset, region->offset + region->bytes};
 }
 
 struct life {
@@ -100,7 +99,7 @@ void place_regions(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     struct life *lives = LOWER_NEW(planner->lowering, struct life, plan->region_count);
-    struct heap heap = {LOWER_NEW(planner->lowering, struct span, plan->region_count)};
+    struct heap heap = {LOWER_NEW(planner->lowering, struct byte_range, plan->region_count)};
     for (const struct dispatch *dispatch = plan->dispatches; dispatch; dispatch = dispatch->next) {
         for (int i = 0; i < dispatch->binding_count; i++) {
             lives[dispatch->bindings[i].region].uses_left++;
@@ -121,7 +120,7 @@ enum {
 
 /* What the dispatches since the last barrier read and write. */
 struct in_flight {
-    struct span spans[MAX_IN_FLIGHT];
+    struct byte_range spans[MAX_IN_FLIGHT];
     bool written[MAX_IN_FLIGHT];
     int count;
 };
@@ -136,7 +135,7 @@ static bool conflicts(const struct plan *plan, const struct dispatch *dispatch,
 {
     for (int i = 0; i < dispatch->binding_count; i++) {
         const struct binding *binding = &dispatch->bindings[i];
-        struct span span = span_of(&plan->regions[binding->region]);
+        struct byte_range span = span_of(&plan->regions[binding->region]);
         for (int j = 0; can_conflict(plan, binding) && j < in_flight->count; j++)
             if ((binding->access == ACCESS_WRITE || in_flight->written[j]) &&
                 span.start < in_flight->spans[j].end && in_flight->spans[j].start < span.end)

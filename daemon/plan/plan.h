@@ -5,12 +5,12 @@
 #ifndef TKD_PLAN_PLAN_H
 #define TKD_PLAN_PLAN_H
 
-#include "ops/segment.h"
+#include "codegen/shader.h"
+#include "walk/segment.h"
 
 enum {
     NO_REGION = -1,
     NO_PORT = -1,
-    MAX_BINDINGS = 16,
     STATUS_WORDS = 2, /* The number of the first fault that a kernel met, and a value to show. */
 };
 
@@ -38,42 +38,12 @@ struct region {
     struct dispatch *computed; /* or what these write. */
 };
 
-enum access {
-    ACCESS_FETCH_WORDS, /* These three go through a texture buffer. */
-    ACCESS_FETCH_PAIRS,
-    ACCESS_FETCH_QUADS,
-    ACCESS_READ,
-    ACCESS_WRITE,
-    ACCESS_REPORT, /* Atomic, so it conflicts with nothing. */
-};
-
-static inline bool is_fetch(enum access access)
-{
-    return access <= ACCESS_FETCH_QUADS;
-}
-
-struct binding {
-    enum access access;
-    int region;
-    size_t start, bytes; /* Within the first request's copy. */
-};
-
-/* A compute shader, but for its #version line. */
-struct shader {
-    struct hash hash;
-    const char *kernel;
-    int part_count;
-    const char *parts[12];
-};
-
-/* That line, for OpenGL ES or for desktop GL. */
-const char *shader_version(const struct device_limits *limits, bool desktop);
-
 struct dispatch {
     const struct shader *shader;
     int binding_count, uniform_count; /* Uniforms come in fours. */
     struct binding *bindings;         /* Each at the binding point of its position. */
     const int32_t *uniforms;
+    int group_size;
     int64_t groups;     /* For one request. */
     int64_t group_work; /* Roughly the additions that one group is worth. */
     bool deals_items;   /* Invocations can take them first come, first served. */
@@ -108,8 +78,6 @@ struct plan {
     const struct checkpoint *checkpoint;
 };
 
-struct plan *plan_build(const struct segment_start *start, const struct device_limits *limits,
-                        struct error *error);
 void plan_free(struct plan *plan);
 
 #endif

@@ -1,6 +1,6 @@
-/* Gives a region to each storage that a dispatch binds or that leaves the segment. */
-#include "lower/element.h"
-#include "plan/planner.h"
+#include "plan/region.h"
+
+#include "ir/element.h"
 #include "proto/util/size.h"
 
 static int add_region(struct planner *planner, enum region_kind kind, enum dtype dtype,
@@ -38,18 +38,19 @@ static void describe_host_weight(struct planner *planner, struct region *region,
 
 int region_for(struct planner *planner, const struct storage *storage)
 {
-    struct usage *usage = &planner->usage[storage->id];
-    if (usage->region != NO_REGION)
-        return usage->region;
-    usage->region = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count);
-    struct region *region = &planner->plan->regions[usage->region];
+    const struct usage *usage = &planner->flow.usage[storage->id];
+    if (planner->regions[storage->id])
+        return planner->regions[storage->id] - 1;
+    int id = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count);
+    planner->regions[storage->id] = id + 1;
+    struct region *region = &planner->plan->regions[id];
     region->written = usage->writers > 0;
     region->exported = usage->exported && region->written;
     if (storage->source == SOURCE_PORT)
         region->port = storage->port;
     else if (storage->source == SOURCE_HOST)
         describe_host_weight(planner, region, storage);
-    return usage->region;
+    return id;
 }
 
 int status_region(struct planner *planner)
@@ -67,7 +68,7 @@ struct export export_storage(struct planner *planner, const struct storage *stor
     struct export export = {{storage->dtype, SHAPE(storage->count)}, NO_REGION, NO_PORT};
     if (storage->source == SOURCE_PORT)
         export.port = storage->port;
-    if (storage->source != SOURCE_PORT || planner->usage[storage->id].writers > 0)
+    if (storage->source != SOURCE_PORT || planner->flow.usage[storage->id].writers > 0)
         export.region = region_for(planner, storage);
     return export;
 }

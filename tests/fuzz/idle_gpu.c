@@ -83,7 +83,7 @@ void buffer_copy(struct location to, struct location from, size_t bytes)
 }
 
 void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
-                  const struct launch *launch, struct group_counter *counter)
+                  const struct gpu_launch *launch, struct group_counter *counter)
 {
     (void)counter;
     const struct device_limits *limits = &launcher->gpu->info.limits;

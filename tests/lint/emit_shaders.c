@@ -6,27 +6,12 @@
 #include <stdlib.h>
 
 #include "onnx/onnx.h"
+#include "plan/print.h"
 #include "support/onnx/planning.h"
 
 enum {
     WIDENED_ONE_IN = 11
 };
-
-static void emit(const char *folder, const struct shader *shader, enum test_device device)
-{
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s-%016llx.comp", folder, shader->kernel,
-             (unsigned long long)shader->hash.low);
-    FILE *file = fopen(path, "w");
-    if (!file) {
-        perror(path);
-        exit(EXIT_FAILURE);
-    }
-    fputs(shader_version(test_limits(device), device == DEVICE_HARDWARE), file);
-    for (int i = 0; i < shader->part_count; i++)
-        fputs(shader->parts[i], file);
-    fclose(file);
-}
 
 /* Few of ONNX's models have float64. Those that this spoils are not planned. */
 static void widen_inputs(struct graph *graph)
@@ -48,10 +33,12 @@ int main(int argc, char **argv)
         if (graph && i % WIDENED_ONE_IN == 0)
             widen_inputs(graph);
         struct plan *plan = graph ? plan_declared(graph, 1, device, &error) : NULL;
-        for (const struct dispatch *at = plan ? plan->dispatches : NULL; at; at = at->next) {
-            emit(argv[1], at->shader, device);
-            emitted++;
+        const char *version = shader_version(test_limits(device), device == DEVICE_HARDWARE);
+        if (plan && !save_shaders(argv[1], plan, version)) {
+            perror(argv[1]);
+            return EXIT_FAILURE;
         }
+        emitted += plan != NULL;
         plan_free(plan);
         graph_release(graph);
     }

@@ -134,7 +134,7 @@ static void check_binding(const struct plan *plan, const struct binding *binding
         cell->read_in = binding->access == ACCESS_REPORT ? cell->read_in : stretch;
     }
     ck_assert_msg(right, "a dispatch reads a region that was never written, or overwritten");
-    ck_assert_msg(ordered, "two dispatches meet in memory with no barrier between them");
+    ck_assert_msg(ordered, "two dispatches conflict in memory with no barrier between them");
 }
 
 static void check_plan(const struct plan *plan, const struct device_limits *limits)

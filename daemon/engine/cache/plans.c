@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "plan/passes.h"
+
 enum {
     MAX_GROUP_PLANS = 512
 };

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/memory/in_place.h"
-#include "lower/element.h"
+#include "ir/element.h"
 
 enum {
     UPLOAD_STEP = 1 << 21 /* Elements, which take a few milliseconds. */
@@ -140,7 +140,7 @@ static int64_t compute_launch(struct weight_set *set)
 {
     struct weight_build *build = &set->build;
     const struct dispatch *dispatch = build->dispatch;
-    struct launch launch = {
+    struct gpu_launch launch = {
         build->done,
         groups_in_launch(dispatch, build->done, set->cache->timeline->sizer.slice_work), 1};
     for (int i = 0; i < dispatch->binding_count; i++) {

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "device/device.h"
-#include "lower/element.h"
+#include "ir/element.h"
 #include "plan/plan.h"
 #include "proto/util/size.h"
 

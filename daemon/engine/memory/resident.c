@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/memory/memory.h"
-#include "lower/element.h"
+#include "ir/element.h"
 
 struct resident {
     struct queued_buffer queued;

@@ -73,10 +73,10 @@ static int64_t requests_in_launch(const struct batch *batch, int64_t work)
     return MAX(count, 1);
 }
 
-static struct launch next_launch(const struct batch *batch, int64_t work)
+static struct gpu_launch next_launch(const struct batch *batch, int64_t work)
 {
     const struct dispatch *dispatch = batch->dispatch;
-    struct launch launch = {batch->group, groups_in_launch(dispatch, batch->group, work), 1};
+    struct gpu_launch launch = {batch->group, groups_in_launch(dispatch, batch->group, work), 1};
     if (launch.groups == dispatch->groups)
         launch.requests = requests_in_launch(batch, work);
     for (int i = 0; i < dispatch->binding_count; i++) {
@@ -114,7 +114,7 @@ static struct profile_row *profile_row(struct batch *batch)
     return row;
 }
 
-static void advance(struct batch *batch, const struct launch *launch)
+static void advance(struct batch *batch, const struct gpu_launch *launch)
 {
     batch->group += launch->groups;
     if (batch->group < batch->dispatch->groups)
@@ -130,7 +130,7 @@ static void advance(struct batch *batch, const struct launch *launch)
 /* Returns the work that it did. */
 static int64_t run_launch(struct batch *batch, int64_t work)
 {
-    struct launch launch = next_launch(batch, work);
+    struct gpu_launch launch = next_launch(batch, work);
     const struct dispatch *dispatch = batch->dispatch;
     if (dispatch->barrier && at_start_of_dispatch(batch))
         gpu_barrier();

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lower/element.h"
+#include "ir/element.h"
 
 #define WORD sizeof(uint32_t)
 

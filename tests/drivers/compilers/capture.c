@@ -9,38 +9,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "plan/plan.h"
+#include "plan/print.h"
 
 typedef struct plan *builder(const struct segment_start *start, const struct device_limits *limits,
                              struct error *error);
 builder real_build __asm__("__real_plan_build");
 builder capturing_build __asm__("__wrap_plan_build");
-
-static void write_shader(const char *folder, const struct shader *shader, const char *version)
-{
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s-%016llx.comp", folder, shader->kernel,
-             (unsigned long long)shader->hash.low);
-    FILE *file = fopen(path, "w");
-    if (file) {
-        fputs(version, file);
-        for (int i = 0; i < shader->part_count; i++)
-            fputs(shader->parts[i], file);
-    }
-    if (!file || fclose(file) != 0) {
-        perror(path);
-        abort();
-    }
-}
-
-static void write_shaders(const char *folder, const struct plan *plan, const char *version)
-{
-    for (const struct dispatch *at = plan->dispatches; at; at = at->next)
-        write_shader(folder, at->shader, version);
-    for (int i = 0; i < plan->region_count; i++)
-        for (const struct dispatch *at = plan->regions[i].computed; at; at = at->next)
-            write_shader(folder, at->shader, version);
-}
 
 static bool is_idle(const char *folder)
 {
@@ -63,7 +37,10 @@ struct plan *capturing_build(const struct segment_start *start, const struct dev
     struct plan *plan = real_build(start, limits, error);
     if (!plan || !folder)
         return plan;
-    write_shaders(folder, plan, shader_version(limits, false));
+    if (!save_shaders(folder, plan, shader_version(limits, false))) {
+        perror(folder);
+        abort();
+    }
     if (!plan->checkpoint && is_idle(folder))
         drop_work(plan);
     return plan;

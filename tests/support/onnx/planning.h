@@ -2,7 +2,7 @@
 #ifndef TKD_TESTS_PLANNING_H
 #define TKD_TESTS_PLANNING_H
 
-#include "plan/plan.h"
+#include "plan/passes.h"
 
 /* Those of llvmpipe, of ES 3.1's guarantees, of a usual GPU, and of one with few registers. */
 enum test_device {

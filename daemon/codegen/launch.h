@@ -1,0 +1,83 @@
+/* One dispatch while it is made: how its work is shared out, its uniforms, and its GLSL. */
+#ifndef TKD_CODEGEN_LAUNCH_H
+#define TKD_CODEGEN_LAUNCH_H
+
+#include "codegen/shader.h"
+#include "ir/lowering.h"
+
+enum {
+    LANES = 4, /* Of a vec4. */
+    STRIP = 4,
+    NO_BINDING = -1,
+    WIDEST_PANEL = 128,
+    /* Elements past a view's last that a kernel may read: the rest of a matmul's panel. */
+    OVERREAD = WIDEST_PANEL,
+};
+
+struct glsl_text {
+    char *bytes;
+    int length, capacity;
+};
+
+/* What the launches of one plan share. */
+struct codegen {
+    struct lowering *lowering;
+    struct glsl_text head, body; /* Before and after the files of operations. */
+    struct known_shader *shaders;
+};
+
+/* How a kernel gets at a view. */
+struct operand {
+    int binding;
+    bool vec4;      /* Four lanes in one aligned access, */
+    bool backward;  /* which holds the last lane first. */
+    int64_t offset; /* From the binding's start. */
+    int64_t request_stride;
+};
+
+struct launch {
+    struct codegen *codegen;
+    const struct device_limits *limits;
+    const struct prim *prim;
+
+    /* A kernel's launch() sets the first three, and such others as it uses. */
+    int64_t items;     /* For one request. An item is what one invocation does at a time. */
+    int64_t item_work; /* Roughly the additions that one is worth. */
+    int group_size;
+    int coarsening;   /* Items that one invocation takes. */
+    bool deals_items; /* Invocations can take them first come, first served. */
+    int lane_dim;     /* Along which each step takes four elements, or NO_DIM. */
+    int strip_dim;    /* Along which an invocation gives STRIP results, or NO_DIM. */
+
+    bool varies[MAX_EXPRS]; /* From lane to lane. */
+    struct operand operands[MAX_EXPRS], out;
+    int binding_count, uniform_count;
+    struct binding bindings[MAX_BINDINGS];
+    int32_t uniforms[MAX_UNIFORMS];
+};
+
+/* How many positions along a dimension one invocation takes at a time. */
+int step_along(const struct launch *launch, int dim);
+/* The items that the outer dimensions make. */
+int64_t outer_items(const struct launch *launch);
+/* Whether finish() gives four results, as it does unless the lanes are folded into one. */
+bool results_have_lanes(const struct launch *launch);
+
+/* Only fixed words and the planner's own numbers ever enter a shader's text. */
+void write_text(struct launch *launch, struct glsl_text *text, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+#define WRITE_HEAD(launch, ...) write_text(launch, &(launch)->codegen->head, __VA_ARGS__)
+#define WRITE(launch, ...) write_text(launch, &(launch)->codegen->body, __VA_ARGS__)
+
+/* A short piece of GLSL. */
+struct glsl {
+    char text[24];
+};
+
+/* Passes a number at run time, so that it is no part of the program. Gives an int. */
+struct glsl uniform(struct launch *launch, int64_t value);
+/* These two give a kernel's file a number by name. Each value of a constant is another program. */
+void define_uniform(struct launch *launch, const char *name, int64_t value);
+void define_constant(struct launch *launch, const char *name, int value);
+
+#endif

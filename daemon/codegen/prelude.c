@@ -1,0 +1,357 @@
+#include "codegen/prelude.h"
+
+#include <stdio.h>
+
+#include "proto/util/size.h"
+
+static const char *type_name(enum dtype dtype, bool lanes)
+{
+    return lanes ? format_of(dtype)->lanes : format_of(dtype)->scalar;
+}
+
+/* GLSL's own types spread one value over all lanes. A struct of 64 bits cannot. */
+static const char *spreader(enum dtype dtype, bool lanes)
+{
+    return dtype_is_wide(dtype) && !lanes ? "" : type_name(dtype, lanes);
+}
+
+/* Writes an element that is passed at run time. */
+static void write_constant(struct launch *launch, struct glsl_text *text, enum dtype dtype,
+                           union scalar value)
+{
+    const struct format *format = format_of(dtype);
+    uint64_t bits = element_to_bits(dtype, value);
+    write_text(launch, text, "%s(%s(%s", format->from_bits, format->bits,
+               uniform(launch, (uint32_t)bits).text);
+    if (dtype_is_wide(dtype))
+        write_text(launch, text, ", %s", uniform(launch, (uint32_t)(bits >> 32)).text);
+    write_text(launch, text, "))");
+}
+
+/* One lane of an expression's value. */
+static struct glsl lane_of(const struct launch *launch, int number, int lane)
+{
+    struct glsl name;
+    if (launch->varies[number])
+        (void)snprintf(name.text, sizeof name.text, "t%d.%c", number, "xyzw"[lane]);
+    else
+        (void)snprintf(name.text, sizeof name.text, "t%d", number);
+    return name;
+}
+
+static void declare_buffer(struct launch *launch, const struct operand *operand,
+                           const struct view *view)
+{
+    static const char *const texels[] = {
+        [ACCESS_FETCH_WORDS] = ".x", [ACCESS_FETCH_PAIRS] = ".xy", [ACCESS_FETCH_VEC4S] = ""};
+    int slot = operand->binding;
+    enum access access = launch->bindings[slot].access;
+    if (is_fetch(access)) {
+        WRITE(launch, "layout(binding = %d) uniform highp usamplerBuffer b%d;\n", slot, slot);
+        WRITE(launch, "#define B%d(i) texelFetch(b%d, i)%s\n", slot, slot, texels[access]);
+        return;
+    }
+    WRITE(launch, "layout(std430, binding = %d) %s buffer Buffer%d { %s b%d[]; };\n", slot,
+          access == ACCESS_WRITE ? "writeonly" : "readonly", slot,
+          operand->vec4 ? "uvec4" : format_of(view->storage->dtype)->bits, slot);
+    WRITE(launch, "#define B%d(i) b%d[i]\n", slot, slot);
+}
+
+/* Sets `quotient` to index / divisor by a multiplication, which GPUs do far faster. */
+static void write_division(struct launch *launch, int64_t divisor)
+{
+    int shift = divisor > 1 ? 64 - __builtin_clzll((uint64_t)divisor - 1) : 0;
+    uint64_t magic = (((UINT64_C(1) << shift) - (uint64_t)divisor) << 32) / (uint64_t)divisor + 1;
+    WRITE(launch, "    quotient = divide(index, %s, ", uniform(launch, (int64_t)magic).text);
+    WRITE(launch, "%s);\n", uniform(launch, shift).text);
+}
+
+/* A function that sets the coordinates of a role, up to dimension `last`, from a flat index. */
+static void write_locator(struct launch *launch, const char *name, enum role role, int last)
+{
+    const struct dim *dims = launch->prim->dims;
+    WRITE(launch, "void locate_%s(int index)\n{\n    int quotient;\n", name);
+    for (int dim = last; dim >= 0 && dims[dim].role == role; dim--) {
+        int width = step_along(launch, dim);
+        if (dim == 0 || dims[dim - 1].role != role) {
+            WRITE(launch, "    at%d = index * %d;\n", dim, width);
+            break;
+        }
+        int64_t steps = divide_up(dims[dim].extent, width);
+        write_division(launch, steps);
+        WRITE(launch, "    at%d = (index - quotient * %s) * %d;\n    index = quotient;\n", dim,
+              uniform(launch, steps).text, width);
+    }
+    WRITE(launch, "}\n");
+}
+
+/* Lanes past the end of their dimension repeat the last one that is not. */
+static void write_lanes(struct launch *launch)
+{
+    int dim = launch->lane_dim;
+    if (dim != NO_DIM && launch->prim->dims[dim].extent % LANES != 0)
+        WRITE(launch, "#define LANE min(ivec4(0, 1, 2, 3), %s - at%d)\n",
+              uniform(launch, launch->prim->dims[dim].extent - 1).text, dim);
+    else
+        WRITE(launch, "#define LANE ivec4(0, 1, 2, 3)\n");
+}
+
+/* A view's address at the current coordinates: of the first lane, or with `lanes` of each. */
+static void write_address(struct launch *launch, const struct view *view,
+                          const struct operand *operand, bool lanes)
+{
+    WRITE(launch, "%s(%s", lanes ? "ivec4" : "int", uniform(launch, operand->offset).text);
+    if (operand->request_stride)
+        WRITE(launch, " + REQUEST * %s", uniform(launch, operand->request_stride).text);
+    int strip = launch->strip_dim, inner = launch->prim->rank - 1;
+    /* Written as one sum, so that the compiler sees which loads a strip's windows share. */
+    bool slides = strip != NO_DIM && view->strides[strip] != 0 &&
+                  view->strides[strip] == view->strides[inner];
+    if (slides)
+        WRITE(launch, " + (at%d + at%d) * %s", strip, inner,
+              uniform(launch, view->strides[strip]).text);
+    for (int dim = 0; dim < launch->prim->rank; dim++) {
+        if (slides && (dim == strip || dim == inner))
+            continue;
+        if (view->strides[dim] == 1)
+            WRITE(launch, " + at%d", dim);
+        else if (view->strides[dim] != 0)
+            WRITE(launch, " + at%d * %s", dim, uniform(launch, view->strides[dim]).text);
+    }
+    WRITE(launch, ")");
+    if (lanes && view->strides[launch->lane_dim] != 0)
+        WRITE(launch, " + LANE * %s", uniform(launch, view->strides[launch->lane_dim]).text);
+}
+
+static void write_uniform_load(struct launch *launch, int number)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    const struct storage *storage = expr->view.storage;
+    WRITE(launch, "    %s t%d = ", type_name(expr->dtype, false), number);
+    write_constant(launch, &launch->codegen->body, expr->dtype,
+                   element_read(storage->dtype, storage->data, expr->view.offset));
+    WRITE(launch, ";\n");
+}
+
+static void write_load(struct launch *launch, int number)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    const struct operand *operand = &launch->operands[number];
+    bool varies = launch->varies[number], lanes = varies && !operand->vec4;
+    WRITE(launch, "    %s p%d = ", lanes ? "ivec4" : "int", number);
+    write_address(launch, &expr->view, operand, lanes);
+    if (expr->op == OP_LOOKUP) {
+        WRITE(launch, " + clamp(t%d, 0, %s)", expr->args[0],
+              uniform(launch, expr->view.span - 1).text);
+        WRITE(launch, " * %s", uniform(launch, expr->view.step).text);
+    }
+    const struct format *format = format_of(expr->dtype);
+    int slot = operand->binding;
+    WRITE(launch, ";\n    %s t%d = ", type_name(expr->dtype, varies), number);
+    if (lanes && dtype_is_wide(expr->dtype)) {
+        WRITE(launch, "EACH_LANE_AS(%s, %s, B%d, p%d);\n", format->lanes, format->from_bits, slot,
+              number);
+        return;
+    }
+    WRITE(launch, "%s(", format->from_bits);
+    if (slot == NO_BINDING)
+        WRITE(launch, "bits_of(p%d)", number);
+    else if (lanes)
+        WRITE(launch, "EACH_LANE(uvec4, B%d, p%d)", slot, number);
+    else
+        WRITE(launch, "B%d(p%d%s)", slot, number, operand->vec4 ? " >> 2" : "");
+    WRITE(launch, ")%s;\n", operand->backward ? ".wzyx" : "");
+}
+
+/* Whether the 32-bit result must be brought back into a narrower dtype. */
+static bool needs_wrap(const struct expr *expr)
+{
+    if (expr->dtype == DTYPE_FLOAT16)
+        return expr->op == OP_CAST;
+    return dtype_size(expr->dtype) < sizeof(uint32_t) &&
+           (expr->op == OP_CAST || expr->op == OP_FOLDED || scalar_op_info(expr->op)->overflows);
+}
+
+static void write_function_name(struct launch *launch, const struct expr *expr)
+{
+    const char *type = type_name(expr->dtype, false);
+    if (expr->op == OP_BITCAST)
+        WRITE(launch, "op_as_%s", type);
+    else if (expr->op == OP_CAST)
+        WRITE(launch, "op_to_%s", expr->dtype == DTYPE_BOOL ? "bool" : type);
+    else
+        WRITE(launch, "op_%s", scalar_op_info(expr->op)->name);
+}
+
+static bool is_plain_float(enum dtype dtype)
+{
+    return format_of(dtype)->dtype == DTYPE_FLOAT32;
+}
+
+/* A compiler that saw how a float was computed would simplify across ops, such as (x + k) - k. */
+static void write_argument(struct launch *launch, int number, int lane)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    WRITE(launch, is_plain_float(expr->dtype) && !expr_reads(expr) ? "opaque(%s)" : "%s",
+          lane_of(launch, number, lane).text);
+}
+
+static void write_lane(struct launch *launch, int number, int lane, const char *fault)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    if (needs_wrap(expr))
+        WRITE(launch, "wrap_%s", dtype_name(expr->dtype));
+    WRITE(launch, "(");
+    if (expr->op == OP_FOLDED) {
+        WRITE(launch, launch->varies[number] ? "folded[%d])" : "folded)", lane);
+        return;
+    }
+    write_function_name(launch, expr);
+    for (int i = 0; i < 3 && expr->args[i] != NO_EXPR; i++) {
+        WRITE(launch, "%s", i ? ", " : "(");
+        write_argument(launch, expr->args[i], lane);
+    }
+    WRITE(launch, "%s%s))", expr->fault ? ", " : "", fault);
+}
+
+static void write_operation(struct launch *launch, int number)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    const char *type = type_name(expr->dtype, launch->varies[number]);
+    struct glsl fault = expr->fault ? uniform(launch, expr->fault) : (struct glsl){""};
+    WRITE(launch, "    %s t%d = %s(", type, number, spreader(expr->dtype, launch->varies[number]));
+    for (int lane = 0; lane < (launch->varies[number] ? LANES : 1); lane++) {
+        WRITE(launch, "%s", lane ? ", " : "");
+        write_lane(launch, number, lane, fault.text);
+    }
+    WRITE(launch, ");\n");
+}
+
+/* Computes what one or two expressions need, each into a variable named for its number. */
+static void write_steps(struct launch *launch, int first, int second)
+{
+    const struct prim *prim = launch->prim;
+    bool for_first[MAX_EXPRS], for_second[MAX_EXPRS];
+    prim_reach(prim, first, for_first);
+    prim_reach(prim, second, for_second);
+    for (int i = 0; i < prim->expr_count; i++) {
+        if (!for_first[i] && !for_second[i])
+            continue;
+        if (expr_is_uniform(prim, &prim->exprs[i]))
+            write_uniform_load(launch, i);
+        else if (expr_reads(&prim->exprs[i]))
+            write_load(launch, i);
+        else
+            write_operation(launch, i);
+    }
+}
+
+static void write_root(struct launch *launch, enum root root, enum dtype dtype, bool lanes,
+                       const char *name)
+{
+    int number = launch->prim->roots[root];
+    if (number == NO_EXPR)
+        return;
+    WRITE(launch, "%s %s()\n{\n", type_name(dtype, lanes), name);
+    write_steps(launch, number, NO_EXPR);
+    WRITE(launch, "    return %s(t%d);\n}\n", spreader(dtype, lanes), number);
+}
+
+static void write_factor(struct launch *launch, enum root root, const char *name)
+{
+    int number = launch->prim->roots[root];
+    if (number == NO_EXPR)
+        return;
+    const struct expr *expr = &launch->prim->exprs[number];
+    WRITE(launch, "int %s_address()\n{\n    return ", name);
+    write_address(launch, &expr->view, &launch->operands[number], false);
+    WRITE(launch, " >> 2;\n}\n#define %s_vec4(i) %s(B%d(i))\n", name,
+          format_of(expr->dtype)->from_bits, launch->operands[number].binding);
+}
+
+/* Begins the store at the address `to`. A scatter moves it by one lane's place, or drops it. */
+static void write_target(struct launch *launch, const char *to, int lane)
+{
+    int place = launch->prim->roots[ROOT_PLACE];
+    struct glsl index = place == NO_EXPR ? (struct glsl){""} : lane_of(launch, place, lane);
+    if (place != NO_EXPR)
+        WRITE(launch, "    if (uint(%s) < uint(span))\n    ", index.text);
+    WRITE(launch, "    B%d((%s", launch->out.binding, to);
+    if (place != NO_EXPR)
+        WRITE(launch, " + %s * pitch", index.text);
+    WRITE(launch, ")%s)", launch->out.vec4 ? " >> 2" : "");
+}
+
+static void write_stores(struct launch *launch, bool lanes)
+{
+    const struct prim *prim = launch->prim;
+    int result = prim->roots[ROOT_RESULT];
+    if (prim->roots[ROOT_PLACE] != NO_EXPR) {
+        WRITE(launch, "    int span = %s", uniform(launch, prim->out.span).text);
+        WRITE(launch, ", pitch = %s;\n", uniform(launch, prim->out.step).text);
+    }
+    if (launch->out.vec4) {
+        write_target(launch, "to", 0);
+        WRITE(launch, " = uvec4(bits_of(t%d))%s;\n", result, launch->out.backward ? ".wzyx" : "");
+        return;
+    }
+    /* Last lane first, so that a lane past the end is overwritten by the one that it repeats. */
+    for (int lane = lanes ? LANES - 1 : 0; lane >= 0; lane--) {
+        write_target(launch, lanes ? (const char *[]){"to.x", "to.y", "to.z", "to.w"}[lane] : "to",
+                     lane);
+        WRITE(launch, " = bits_of(%s);\n", lane_of(launch, result, lane).text);
+    }
+}
+
+static void write_finish(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    bool lanes = results_have_lanes(launch);
+    if (prim->kind == PRIM_MAP)
+        WRITE(launch, "void finish()\n{\n");
+    else
+        WRITE(launch, "void finish(%s folded)\n{\n", type_name(prim->fold_dtype, lanes));
+    write_steps(launch, prim->roots[ROOT_RESULT], prim->roots[ROOT_PLACE]);
+    lanes &= !launch->out.vec4;
+    WRITE(launch, "    %s to = ", lanes ? "ivec4" : "int");
+    write_address(launch, &prim->out, &launch->out, lanes);
+    WRITE(launch, ";\n");
+    write_stores(launch, lanes);
+    WRITE(launch, "}\n");
+}
+
+static void write_fold(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    enum dtype dtype = prim->fold_dtype;
+    bool lanes = launch->lane_dim != NO_DIM;
+    WRITE_HEAD(launch, "#define VALUE %s\n#define HAS_LANES %d\n", type_name(dtype, lanes), lanes);
+    WRITE_HEAD(launch, "#define IDENTITY %s(", spreader(dtype, lanes));
+    write_constant(launch, &launch->codegen->head, dtype, scalar_identity(prim->fold, dtype));
+    bool in_order = prim->kind == PRIM_SCAN && is_plain_float(dtype);
+    WRITE_HEAD(launch, ")\n#define FOLD(a, b) %s(op_%s(a, b))\n", in_order ? "opaque" : "",
+               scalar_op_info(prim->fold)->name);
+    write_locator(launch, "run", ROLE_SERIAL, prim_last_dim(prim, ROLE_SERIAL) - 1);
+    write_locator(launch, "row", ROLE_ROW, prim_last_dim(prim, ROLE_ROW));
+    write_root(launch, ROOT_TERM, dtype, lanes, "term");
+    write_root(launch, ROOT_SEED, dtype, lanes, "seed");
+    write_root(launch, ROOT_KEY, DTYPE_INT32, false, "key");
+    write_factor(launch, ROOT_LEFT, "left");
+    write_factor(launch, ROOT_RIGHT, "right");
+}
+
+void write_prelude(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    for (int i = 0; i < prim->expr_count; i++)
+        if (launch->operands[i].binding != NO_BINDING)
+            declare_buffer(launch, &launch->operands[i], &prim->exprs[i].view);
+    declare_buffer(launch, &launch->out, &prim->out);
+    for (int dim = 0; dim <= prim->rank; dim++) /* One spare, to stand for a missing dimension. */
+        WRITE(launch, "int at%d = 0;\n", dim);
+    write_lanes(launch);
+    write_locator(launch, "outer", ROLE_OUTER, prim_last_dim(prim, ROLE_OUTER));
+    if (prim->kind != PRIM_MAP)
+        write_fold(launch);
+    write_finish(launch);
+}

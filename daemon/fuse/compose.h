@@ -1,0 +1,13 @@
+/* Joins two primitives. These rewrite `prim`, which has room for MAX_EXPRS. On false it is spoilt.
+ */
+#ifndef TKD_FUSE_COMPOSE_H
+#define TKD_FUSE_COMPOSE_H
+
+#include "ir/prim.h"
+
+/* Computes what one of its loads would read, from the map that writes it. */
+bool compose_producer(struct prim *prim, int load, const struct prim *producer);
+/* Applies the map that alone reads its result, by `load`, and writes that map's result instead. */
+bool compose_consumer(struct prim *prim, struct prim *consumer, int load);
+
+#endif

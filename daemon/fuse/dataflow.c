@@ -1,0 +1,89 @@
+#include "fuse/dataflow.h"
+
+static int64_t reads_by(const struct prim *prim, int number, const bool *in_term)
+{
+    const struct expr *expr = &prim->exprs[number];
+    if (expr->op == OP_LOOKUP || number == prim->roots[ROOT_LEFT] ||
+        number == prim->roots[ROOT_RIGHT])
+        return expr->view.storage->count + 1;
+    if (in_term[number] || prim->kind == PRIM_SCAN)
+        return prim_size(prim);
+    return prim_size(prim) / prim_extent(prim, ROLE_SERIAL);
+}
+
+void count_reads(struct dataflow *flow, const struct prim *prim, int sign)
+{
+    bool in_term[MAX_EXPRS];
+    prim_reach(prim, prim->roots[ROOT_TERM], in_term);
+    for (int i = 0; i < prim->expr_count; i++) {
+        if (!expr_reads(&prim->exprs[i]))
+            continue;
+        struct usage *usage = usage_of(flow, &prim->exprs[i].view);
+        usage->readers += sign;
+        usage->reads += sign * reads_by(prim, i, in_term);
+    }
+}
+
+void drop_if_unread(struct dataflow *flow, int place)
+{
+    const struct prim *prim = flow->prims[place];
+    const struct usage *usage = usage_of(flow, &prim->out);
+    if (usage->readers > 0 || usage->exported)
+        return;
+    count_reads(flow, prim, -1);
+    flow->prims[place] = NULL;
+}
+
+static void note_writer(struct dataflow *flow, int place)
+{
+    const struct prim *prim = flow->prims[place];
+    struct usage *out = usage_of(flow, &prim->out);
+    bool pure = out->writers == 0 && prim->kind == PRIM_MAP;
+    int cost = root_cost(prim, ROOT_RESULT);
+    out->writers++;
+    out->writer = place;
+    out->constant &= !prim_has_faults(prim); /* A fault must reach each request. */
+    for (int i = 0; i < prim->expr_count; i++) {
+        const struct expr *expr = &prim->exprs[i];
+        if (!expr_reads(expr))
+            continue;
+        const struct usage *in = usage_of(flow, &expr->view);
+        out->constant &= in->constant;
+        if (!expr_needs_binding(prim, expr))
+            continue;
+        pure &= expr->op == OP_LOAD && in->pure_cost != NOT_PURE;
+        cost = MIN(cost + in->pure_cost, INT16_MAX);
+    }
+    out->pure_cost = pure ? cost : NOT_PURE;
+}
+
+static void start_usage(struct dataflow *flow, const struct segment_end *end)
+{
+    struct lowering *lowering = flow->lowering;
+    flow->usage = LOWER_NEW(lowering, struct usage, lowering->storage_count);
+    for (int i = 0; i < end->result_count; i++)
+        usage_of(flow, &end->results[i]->view)->exported = true;
+    for (int i = 0; i < end->carried_count; i++)
+        flow->usage[end->carried[i]->id].exported = true;
+    for (const struct storage *storage = lowering->storages; storage; storage = storage->next) {
+        struct usage *usage = &flow->usage[storage->id];
+        usage->constant = storage->source == SOURCE_HOST || storage->source == SOURCE_INDEX ||
+                          (storage->source == SOURCE_COMPUTED && !usage->exported);
+        usage->pure_cost = NOT_PURE;
+    }
+}
+
+void survey_prims(struct dataflow *flow, const struct segment_end *end)
+{
+    start_usage(flow, end);
+    flow->prims = LOWER_NEW(flow->lowering, struct prim *, flow->lowering->prim_count);
+    for (struct prim *prim = flow->lowering->first_prim; prim; prim = prim->next) {
+        flow->prims[flow->prim_count++] = prim;
+        count_reads(flow, prim, 1);
+    }
+    for (int place = flow->prim_count - 1; place >= 0; place--)
+        drop_if_unread(flow, place);
+    for (int place = 0; place < flow->prim_count; place++)
+        if (flow->prims[place])
+            note_writer(flow, place);
+}

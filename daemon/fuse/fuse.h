@@ -1,0 +1,9 @@
+/* Decides which maps are computed where they are read, and which where their operand is made. */
+#ifndef TKD_FUSE_FUSE_H
+#define TKD_FUSE_FUSE_H
+
+#include "fuse/dataflow.h"
+
+void fuse_prims(struct dataflow *flow);
+
+#endif

@@ -1,0 +1,169 @@
+/*
+ * The four primitives that every op comes down to. Each is a nest of loops, in which operands are
+ * strided views and small expressions say what is read and what is written.
+ */
+#ifndef TKD_IR_PRIM_H
+#define TKD_IR_PRIM_H
+
+#include "graph/graph.h"
+#include "ir/element.h"
+
+enum {
+    MAX_DIMS = 12,  /* Of a loop nest, which may have more than a tensor. */
+    MAX_EXPRS = 96, /* In one primitive. */
+    NO_DIM = -1,
+    NO_EXPR = -1,
+};
+
+enum source {
+    SOURCE_COMPUTED, /* Written by primitives. */
+    SOURCE_PORT,     /* The request brings it: an input, or what an earlier segment left. */
+    SOURCE_HOST,     /* Known while planning: a weight, or the result of shape arithmetic. */
+    SOURCE_INDEX,    /* Takes no memory: each element is its own index. */
+    SOURCE_ENTROPY,  /* Two words for each `enum entropy`. */
+};
+
+/* What a key for random numbers follows from. */
+enum entropy {
+    ENTROPY_FRESH,   /* Nothing: it is the system's. */
+    ENTROPY_RUN,     /* The request's number. */
+    ENTROPY_SEGMENT, /* That, and how often it has paused, which it does in each turn of a loop. */
+    ENTROPY_KINDS,
+};
+
+/* A flat run of elements. */
+struct storage {
+    enum source source;
+    enum dtype dtype; /* Of its elements. Values may see it as a wider one. */
+    int64_t count;
+    int id;                          /* Counts up from 0 within a segment. */
+    int port;                        /* SOURCE_PORT. */
+    const void *data;                /* SOURCE_HOST. */
+    const struct constant *constant; /* Whose data that is, if the graph's. */
+    struct storage *next;
+};
+
+struct view {
+    struct storage *storage;
+    int64_t offset;
+    int64_t strides[MAX_DIMS]; /* 0 along a dimension of size 1. */
+    /* For a lookup or a scatter: an index in [0, span) moves the address by `step` each. */
+    int64_t span, step;
+};
+
+struct expr {
+    enum scalar_op op;
+    enum dtype dtype; /* Of its result. */
+    int args[3];      /* Earlier expressions, or NO_EXPR. */
+    int fault;        /* What it reports if it can fail, counted from 1; else 0. */
+    struct view view; /* OP_LOAD and OP_LOOKUP. */
+    const struct node *node;
+};
+
+enum prim_kind {
+    PRIM_MAP,    /* out = RESULT, moved by PLACE if it has one */
+    PRIM_REDUCE, /* out = RESULT(the fold of TERM over the serial dimensions) */
+    PRIM_SCAN,   /* out = RESULT(the fold of SEED and TERM so far), anew where KEY changes */
+    PRIM_MATMUL, /* out = RESULT(the sum of LEFT * RIGHT over the serial dimensions) */
+};
+
+enum root {
+    ROOT_RESULT,
+    ROOT_PLACE,
+    ROOT_TERM,
+    ROOT_SEED,
+    ROOT_KEY,
+    ROOT_LEFT, /* These two are plain loads. */
+    ROOT_RIGHT,
+    ROOT_COUNT,
+};
+
+/* A primitive's dimensions come in this order. */
+enum role {
+    ROLE_OUTER,  /* Independent of each other. */
+    ROLE_ROW,    /* A matmul's RIGHT does not change along these, */
+    ROLE_COLUMN, /* nor its LEFT along this one. */
+    ROLE_SERIAL, /* One invocation walks them. */
+    ROLE_COUNT,
+};
+
+struct dim {
+    int64_t extent;
+    enum role role;
+};
+
+struct prim {
+    enum prim_kind kind;
+    int rank;
+    struct dim dims[MAX_DIMS];
+    struct view out;
+    int roots[ROOT_COUNT];
+    int expr_count, expr_capacity;
+    struct expr *exprs;
+
+    enum scalar_op fold; /* OP_ADD, OP_MUL, OP_MIN or OP_MAX. */
+    enum dtype fold_dtype;
+    bool exclusive; /* A scan that leaves out the element itself. */
+    bool convolves; /* A matmul whose rows are windows. */
+
+    /* Set once a kernel has had the operands laid out for itself. */
+    const struct kernel *kernel;
+    int64_t panel; /* RIGHT is then [column / panel][depth][panel]. */
+
+    const struct node *node;
+    struct prim *next;
+};
+
+/* What a failed check on the device tells the client: `before`, a value and `after`. */
+struct fault {
+    const char *before, *after;
+    bool wants_plain; /* No failure: the segment must run again, without shortcuts. */
+};
+
+static inline bool expr_reads(const struct expr *expr)
+{
+    return expr->op == OP_LOAD || expr->op == OP_LOOKUP;
+}
+
+/* 1 for NO_DIM. */
+static inline int64_t dim_extent(const struct prim *prim, int dim)
+{
+    return dim == NO_DIM ? 1 : prim->dims[dim].extent;
+}
+
+/* The product of the extents in one role, and of all. */
+int64_t prim_extent(const struct prim *prim, enum role role);
+int64_t prim_size(const struct prim *prim);
+/* The last dimension in a role, or NO_DIM. */
+int prim_last_dim(const struct prim *prim, enum role role);
+/* Sets `reached` for the expressions that `root` depends on, and clears it for the others. */
+void prim_reach(const struct prim *prim, int root, bool *reached);
+
+/* Drops dimensions of size 1, and joins neighbours that every view walks as one. */
+void prim_simplify(struct prim *prim);
+/* Makes two dimensions of one, the second of extent `inner`. There must be room. */
+void prim_split_dim(struct prim *prim, int dim, int64_t inner);
+/* Dimension i becomes what dimension order[i] was. */
+void prim_permute(struct prim *prim, const int *order);
+/* Keeps `extent` positions of a dimension, from `start`. */
+void prim_narrow(struct prim *prim, int dim, int64_t start, int64_t extent);
+
+/* The lowest and highest element that a view of `prim` touches. */
+struct range {
+    int64_t first, last;
+};
+struct range view_range(const struct prim *prim, const struct view *view);
+/* Roughly, in additions. */
+int expr_cost(const struct prim *prim, const struct expr *expr);
+/* Whether a load gives one host element throughout, which a kernel takes as a uniform. */
+bool expr_is_uniform(const struct prim *prim, const struct expr *expr);
+bool expr_needs_binding(const struct prim *prim, const struct expr *expr);
+
+bool prim_has_faults(const struct prim *prim);
+/* Whether one of its expressions does. */
+bool prim_loops(const struct prim *prim);
+int prim_bindings(const struct prim *prim);
+/* Of one evaluation of a root's arithmetic. */
+int root_cost(const struct prim *prim, enum root root);
+
+#endif

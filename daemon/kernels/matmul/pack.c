@@ -1,0 +1,102 @@
+#include "kernels/matmul/pack.h"
+
+#include "lower/build.h"
+#include "proto/util/size.h"
+
+/* What a load sees along the dimensions in `order`, as a value's axes. */
+static struct value *as_value(struct lowering *lowering, const struct prim *prim,
+                              const struct expr *load, const int *order, int count)
+{
+    struct value *x = LOWER_NEW(lowering, struct value, 1);
+    *x = (struct value){lowering, load->dtype, {count}, {load->view.storage, load->view.offset}};
+    for (int i = 0; i < count; i++) {
+        x->shape.dims[i] = prim->dims[order[i]].extent;
+        x->view.strides[i] = x->shape.dims[i] > 1 ? load->view.strides[order[i]] : 0;
+    }
+    return x;
+}
+
+static int append_dims(const struct prim *prim, enum role role, int *order, int count)
+{
+    for (int dim = 0; dim < prim->rank; dim++)
+        if (prim->dims[dim].role == role)
+            order[count++] = dim;
+    return count;
+}
+
+/* As [outer, depth, columns]. */
+static struct value *right_matrices(struct lowering *lowering, const struct prim *prim)
+{
+    int order[MAX_DIMS] = {0}, count = append_dims(prim, ROLE_OUTER, order, 0);
+    count = append_dims(prim, ROLE_COLUMN, order, append_dims(prim, ROLE_SERIAL, order, count));
+    return v_reshape(as_value(lowering, prim, &prim->exprs[prim->roots[ROOT_RIGHT]], order, count),
+                     SHAPE(prim_extent(prim, ROLE_OUTER), prim_extent(prim, ROLE_SERIAL),
+                           prim_extent(prim, ROLE_COLUMN)));
+}
+
+static bool is_in_vec4s(const struct prim *prim, const struct view *view)
+{
+    int last = prim->rank - 1;
+    int64_t low_bits = view->offset | prim->dims[last].extent;
+    for (int i = 0; i < last; i++)
+        low_bits |= view->strides[i];
+    return low_bits % LANES == 0 && view->strides[last] == 1 &&
+           view->storage->source != SOURCE_INDEX;
+}
+
+/* A convolution's windows overlap, so it aligns its input itself, before it takes them. */
+static void align_left(struct lowering *lowering, struct prim *prim)
+{
+    struct expr *left = &prim->exprs[prim->roots[ROOT_LEFT]];
+    int last = prim->rank - 1, order[MAX_DIMS] = {0}, count = 0;
+    if (is_in_vec4s(prim, &left->view))
+        return;
+    for (int dim = 0; dim <= last; dim++)
+        if (left->view.strides[dim] != 0 || dim == last)
+            order[count++] = dim;
+    const struct value *aligned = value_in_vec4s(as_value(lowering, prim, left, order, count));
+    left->view = (struct view){aligned->view.storage, aligned->view.offset};
+    for (int i = 0; i < count; i++)
+        left->view.strides[order[i]] = aligned->view.strides[i];
+    prim->dims[last].extent = aligned->shape.dims[count - 1];
+}
+
+/* [outer, depth, columns] as [outer, columns / panel, depth, panel], with zeros to fill it. */
+static struct value *in_panels(struct value *right, int64_t depth, int64_t panel)
+{
+    int64_t outer = right->shape.dims[0], panels = divide_up(right->shape.dims[2], panel);
+    int64_t after[] = {0, depth - right->shape.dims[1], panels * panel - right->shape.dims[2]};
+    right = v_pad(right, (int64_t[]){0, 0, 0}, after, BORDER_CONSTANT, NULL);
+    right = v_reshape(right, SHAPE(outer, depth, panels, panel));
+    return value_in_vec4s(v_contiguous(v_move_axis(right, 2, 1)));
+}
+
+void pack_operands(struct lowering *lowering, struct prim *prim, int64_t panel)
+{
+    if (prim_last_dim(prim, ROLE_SERIAL) == NO_DIM)
+        prim->dims[prim->rank++] = (struct dim){1, ROLE_SERIAL};
+    struct value *right = right_matrices(lowering, prim);
+    align_left(lowering, prim);
+    int64_t depth = prim_extent(prim, ROLE_SERIAL);
+    const struct value *packed = in_panels(right, depth, panel);
+
+    /* The column's stride is right at the start of each panel, which is where kernels use it. */
+    int64_t next[ROLE_COUNT] = {
+        [ROLE_OUTER] = v_extent(packed, 1, 4), [ROLE_COLUMN] = depth, [ROLE_SERIAL] = panel};
+    struct view *view = &prim->exprs[prim->roots[ROOT_RIGHT]].view;
+    *view = (struct view){packed->view.storage, packed->view.offset};
+    for (int i = prim->rank - 1; i >= 0; i--) {
+        view->strides[i] = next[prim->dims[i].role];
+        next[prim->dims[i].role] *= prim->dims[i].extent;
+    }
+    prim->panel = panel;
+    prim_simplify(prim);
+}
+
+void pack_for_groups(struct lowering *lowering, struct prim *prim,
+                     const struct device_limits *limits)
+{
+    (void)limits;
+    int64_t columns = prim_extent(prim, ROLE_COLUMN);
+    pack_operands(lowering, prim, MIN(WIDEST_PANEL / 2, round_up(columns, 8)));
+}

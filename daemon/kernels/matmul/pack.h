@@ -1,0 +1,13 @@
+/* The layout in which the matmul kernels read both operands as aligned vec4s. */
+#ifndef TKD_KERNELS_MATMUL_PACK_H
+#define TKD_KERNELS_MATMUL_PACK_H
+
+#include "codegen/kernel.h"
+
+/* Pads the depth to a multiple of four, and packs RIGHT in panels of this many columns. */
+void pack_operands(struct lowering *lowering, struct prim *prim, int64_t panel);
+/* The same with panels that suit a GPU's groups. */
+void pack_for_groups(struct lowering *lowering, struct prim *prim,
+                     const struct device_limits *limits);
+
+#endif

@@ -1,0 +1,83 @@
+/* Means, softmax and norms. */
+#include "ops/common/normalize.h"
+
+/* Toward 0. The sum may not fit 64 bits, but those of the quotients and the remainders do. */
+static struct value *wide_mean(struct value *x, unsigned axes, double count)
+{
+    struct value *rest = v_reduce(OP_ADD, v_with(OP_FMOD, x, count), axes);
+    struct value *mean =
+        v_add(v_reduce(OP_ADD, v_with(OP_DIV, x, count), axes), v_with(OP_DIV, rest, count));
+    struct value *side = v_unary(OP_SIGN, v_with(OP_FMOD, rest, count));
+    struct value *opposed = v_with(OP_EQUAL, v_add(side, v_unary(OP_SIGN, mean)), 0);
+    return v_where(opposed, v_add(mean, side), mean);
+}
+
+struct value *mean_over(struct value *x, unsigned axes)
+{
+    double count = 1;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (axes & AXIS(axis))
+            count *= (double)x->shape.dims[axis];
+    if (dtype_is_float(x->dtype))
+        return v_with(OP_DIV, v_reduce(OP_ADD, x, axes), count);
+    if (dtype_is_wide(x->dtype))
+        return wide_mean(x, axes, count);
+    return v_cast(v_with(OP_DIV, v_reduce(OP_ADD, v_cast(x, DTYPE_INT64), axes), count), x->dtype);
+}
+
+struct value *p_norm(struct value *x, unsigned axes, double p)
+{
+    v_expect(x, FLOATS, "the input");
+    if (p == 1)
+        return v_reduce(OP_ADD, v_unary(OP_ABS, x), axes);
+    if (p == 2)
+        return v_unary(OP_SQRT, v_reduce(OP_ADD, v_mul(x, x), axes));
+    return v_with(OP_POW, v_reduce(OP_ADD, v_with(OP_POW, v_unary(OP_ABS, x), p), axes), 1 / p);
+}
+
+/* With 0 as the largest element, exp() cannot overflow. */
+static struct value *below_peak(struct value *x, unsigned axes)
+{
+    v_expect(x, FLOATS, "the input");
+    return v_sub(x, v_reduce(OP_MAX, x, axes));
+}
+
+struct value *softmax(struct value *x, unsigned axes)
+{
+    struct value *powers = v_unary(OP_EXP, below_peak(x, axes));
+    return v_mul(powers, v_div(v_like(x, 1), v_reduce(OP_ADD, powers, axes)));
+}
+
+struct value *log_softmax(struct value *x, unsigned axes)
+{
+    struct value *shifted = below_peak(x, axes);
+    return v_sub(shifted, v_unary(OP_LOG, v_reduce(OP_ADD, v_unary(OP_EXP, shifted), axes)));
+}
+
+struct value *scale_and_shift(struct value *x, struct value *scale, struct value *bias)
+{
+    if (scale)
+        x = v_mul(x, v_expand(v_cast(scale, x->dtype), x->shape));
+    if (bias)
+        x = v_add(x, v_expand(v_cast(bias, x->dtype), x->shape));
+    return x;
+}
+
+struct normalized rms_norm(struct value *x, unsigned axes, double epsilon, struct value *scale,
+                           struct value *bias)
+{
+    v_expect(x, FLOATS, "the input");
+    struct value *variance = v_with(OP_ADD, mean_over(v_mul(x, x), axes), epsilon);
+    struct value *inverse = v_div(v_like(x, 1), v_unary(OP_SQRT, variance));
+    return (struct normalized){scale_and_shift(v_mul(x, inverse), scale, bias), NULL, inverse};
+}
+
+/* Centring first costs a pass, but E[x^2] - E[x]^2 loses the variance of data far from 0. */
+struct normalized layer_norm(struct value *x, unsigned axes, double epsilon, struct value *scale,
+                             struct value *bias)
+{
+    struct value *mean = mean_over(x, axes);
+    struct normalized result = rms_norm(v_sub(x, mean), axes, epsilon, scale, bias);
+    result.mean = mean;
+    return result;
+}

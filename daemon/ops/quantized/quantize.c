@@ -1,0 +1,185 @@
+/* Ops that quantise and dequantise, and MatMulNBits, whose weights are dequantised once. */
+#include "ops/quantized/quantize.h"
+
+#include <math.h>
+
+#include "ops/common/arguments.h"
+#include "ops/common/normalize.h"
+#include "ops/common/window.h"
+#include "ops/math/linear.h"
+#include "proto/util/size.h"
+
+static struct value *spread(struct value *parameter, const struct value *x, enum dtype dtype)
+{
+    return v_expand(v_cast(parameter, dtype), x->shape);
+}
+
+struct value *without_zero(struct value *x, struct value *zero)
+{
+    v_expect(x, INTEGERS, "a quantised tensor");
+    x = v_cast(x, DTYPE_INT32);
+    return zero ? v_sub(x, spread(zero, x, DTYPE_INT32)) : x;
+}
+
+struct value *dequantize(struct value *x, struct value *scale, struct value *zero)
+{
+    v_expect(scale, FLOATS, "the scale");
+    return scale_and_shift(v_cast(without_zero(x, zero), DTYPE_FLOAT32), scale, NULL);
+}
+
+struct value *quantize(struct value *x, struct value *scale, struct value *zero, enum dtype dtype)
+{
+    struct value *steps = v_div(v_cast(x, DTYPE_FLOAT32), spread(scale, x, DTYPE_FLOAT32));
+    return v_saturate(scale_and_shift(v_unary(OP_ROUND, steps), NULL, zero), dtype);
+}
+
+struct quantized quantize_to_fit(struct value *x)
+{
+    v_expect(x, FLOATS, "the input");
+    x = v_cast(x, DTYPE_FLOAT32);
+    unsigned all = axes_from(x, 0);
+    struct value *low = v_with(OP_MIN, v_squeeze(v_reduce(OP_MIN, x, all), all), 0);
+    struct value *high = v_with(OP_MAX, v_squeeze(v_reduce(OP_MAX, x, all), all), 0);
+    struct value *scale = v_where(v_binary(OP_EQUAL, low, high), v_like(x, 1),
+                                  v_with(OP_DIV, v_sub(high, low), UINT8_MAX));
+    struct value *zero = quantize(v_unary(OP_NEG, low), scale, NULL, DTYPE_UINT8);
+    return (struct quantized){quantize(x, scale, zero, DTYPE_UINT8), scale, zero};
+}
+
+/* ---- QuantizeLinear and DequantizeLinear ---- */
+
+/* Each position of an axis takes the number of its block. */
+static struct value *repeat_blocks(struct value *blocks, int axis, int64_t size, int64_t length)
+{
+    return v_gather(blocks, axis, v_with(OP_DIV, v_iota(blocks->lowering, length), (double)size),
+                    0);
+}
+
+/* The scale or zero point, for the whole tensor, an axis or blocks, so that it broadcasts. */
+static struct value *read_parameter(const struct call *call, int index, const char *what)
+{
+    struct value *x = call->inputs[0], *parameter = call_input(call, index);
+    if (!parameter)
+        return NULL;
+    if (v_count(parameter) == 1)
+        return v_reshape(parameter, SCALAR_SHAPE);
+
+    int axis = call_axis(call, attr_int(call, "axis", 1), x->shape.rank);
+    int64_t length = x->shape.dims[axis], block = attr_int(call, "block_size", 0);
+    check_sizes(call, "block_size", (struct ints){1, &block}, 1, 0);
+    struct shape expected = block ? x->shape : SHAPE(length);
+    if (block)
+        expected.dims[axis] = divide_up(length, block);
+    REQUIRE(call, shape_equal(&parameter->shape, &expected), "%s has shape %s, not %s", what,
+            shape_text(&parameter->shape).text, shape_text(&expected).text);
+    if (block)
+        return repeat_blocks(parameter, axis, block, length);
+    while (parameter->shape.rank < x->shape.rank - axis)
+        parameter = v_unsqueeze(parameter, 1);
+    return parameter;
+}
+
+static enum dtype read_output_dtype(const struct call *call, enum dtype otherwise,
+                                    enum dtype_set allowed)
+{
+    enum dtype dtype =
+        attr_int(call, "output_dtype", 0) ? attr_dtype(call, "output_dtype", otherwise) : otherwise;
+    REQUIRE(call, dtype_in(dtype, allowed), "the result cannot be %s", dtype_name(dtype));
+    return dtype;
+}
+
+static struct value *lower_quantize(struct call *call)
+{
+    if (attr_int(call, "precision", 0) &&
+        attr_dtype(call, "precision", DTYPE_FLOAT32) != DTYPE_FLOAT32)
+        UNSUPPORTED(call, "the only precision that is supported is float32");
+    struct value *scale = read_parameter(call, 1, "the scale");
+    struct value *zero = read_parameter(call, 2, "the zero point");
+    enum dtype dtype = read_output_dtype(call, zero ? zero->dtype : DTYPE_UINT8, INTEGERS);
+    return quantize(call->inputs[0], scale, zero, dtype);
+}
+
+static struct value *lower_dequantize(struct call *call)
+{
+    struct value *scale = read_parameter(call, 1, "the scale");
+    struct value *y = dequantize(call->inputs[0], scale, read_parameter(call, 2, "the zero point"));
+    return v_cast(y, read_output_dtype(call, scale->dtype, FLOATS));
+}
+
+static struct value *lower_dynamic_quantize(struct call *call)
+{
+    struct quantized result = quantize_to_fit(call->inputs[0]);
+    call_output(call, 1, result.scale);
+    call_output(call, 2, result.zero);
+    return result.y;
+}
+
+/* ---- MatMulNBits ---- */
+
+static struct value *as_rows(const struct call *call, int index, const char *what, int64_t rows,
+                             int64_t length)
+{
+    struct value *x = call->inputs[index];
+    REQUIRE(call, v_count(x) == rows * length,
+            "%s has shape %s, not %" PRId64 " rows of %" PRId64 " elements", what,
+            shape_text(&x->shape).text, rows, length);
+    return v_reshape(x, SHAPE(rows, length));
+}
+
+/* [rows, count] numbers, from bytes that hold them lowest bits first. */
+static struct value *unpack(const struct call *call, int index, const char *what, int64_t rows,
+                            int64_t count, int64_t bits)
+{
+    int64_t each = 8 / bits, length = divide_up(count, each);
+    struct value *bytes = as_rows(call, index, what, rows, length);
+    REQUIRE(call, bytes->dtype == DTYPE_UINT8, "%s is %s, not uint8", what,
+            dtype_name(bytes->dtype));
+    struct value *shifts = v_with(OP_MUL, v_iota(call->lowering, each), (double)bits);
+    struct value *numbers =
+        v_binary(OP_SHIFT_RIGHT, v_unsqueeze(bytes, 2), v_cast(shifts, DTYPE_UINT8));
+    numbers = v_reshape(v_with(OP_AND, numbers, (1 << bits) - 1), SHAPE(rows, length * each));
+    return v_slice(numbers, 1, 0, count, 1);
+}
+
+static struct value *lower_matmul_nbits(struct call *call)
+{
+    int64_t depth = attr_int(call, "K", 0), columns = attr_int(call, "N", 0);
+    int64_t block = attr_int(call, "block_size", 0), bits = attr_int(call, "bits", 4);
+    check_sizes(call, "[K, N, block_size]", (struct ints){3, (int64_t[]){depth, columns, block}}, 3,
+                1);
+    if (bits != 2 && bits != 4 && bits != 8)
+        UNSUPPORTED(call, "bits is %" PRId64 ", not 2, 4 or 8", bits);
+    if (call_input(call, 4))
+        UNSUPPORTED(call, "the input g_idx is not supported");
+    REQUIRE(call, block % 8 == 0, "block_size %" PRId64 " is not a multiple of 8", block);
+
+    int64_t blocks = divide_up(depth, block);
+    struct value *a = call->inputs[0], *zero = call_input(call, 3);
+    if (!zero)
+        zero = v_expand(v_like(a, 1 << (bits - 1)), SHAPE(columns, blocks));
+    else if (dtype_is_float(zero->dtype))
+        zero = as_rows(call, 3, "zero_points", columns, blocks);
+    else
+        zero = unpack(call, 3, "zero_points", columns, blocks, bits);
+    struct value *b = v_reshape(unpack(call, 1, "B", columns, blocks * block, bits),
+                                SHAPE(columns, blocks, block));
+    b = v_sub(v_cast(b, a->dtype), v_unsqueeze(v_cast(zero, a->dtype), 2));
+    b = scale_and_shift(b, v_unsqueeze(as_rows(call, 2, "scales", columns, blocks), 2), NULL);
+    b = v_slice(v_reshape(b, SHAPE(columns, blocks * block)), 1, 0, depth, 1);
+    return scale_and_shift(matrix_product(call, a, v_move_axis(b, 0, 1)), NULL,
+                           call_input(call, 5));
+}
+
+const struct op quantize_ops[] = {
+    {"DequantizeLinear", 10, 2, 3, 1, "axis>=13 block_size>=21 output_dtype>=23", lower_dequantize},
+    {"DynamicQuantizeLinear", 11, 1, 1, 3, "", lower_dynamic_quantize},
+    /* `saturate` is about float8 only. */
+    {"QuantizeLinear", 10, 2, 3, 1,
+     "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19", lower_quantize},
+    {"com.microsoft.DequantizeLinear", 1, 2, 3, 1, "axis", lower_dequantize},
+    /* `accuracy_level` is the least precision that will do. */
+    {"com.microsoft.MatMulNBits", 1, 3, 6, 1,
+     "K N accuracy_level bits block_size weight_prepacked=0", lower_matmul_nbits},
+    {"com.microsoft.QuantizeLinear", 1, 2, 3, 1, "axis", lower_quantize},
+    {0},
+};
