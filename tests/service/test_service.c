@@ -66,7 +66,7 @@ static struct manager manager_open(void)
     return manager;
 }
 
-/* `fault` is for tests/service/faulty_driver.c, or NULL. */
+/* `fault` is for tests/drivers/faulty, or NULL. */
 static struct tkd activate(const struct manager *manager, const char *fault, const char *flags)
 {
     const char *command = test_format(
