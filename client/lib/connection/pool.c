@@ -82,7 +82,7 @@ static bool fit(struct segment *segment, struct pool_block *block)
     return true;
 }
 
-struct pool_block *pool_take(struct pool *pool, size_t size)
+struct pool_block *pool_alloc(struct pool *pool, size_t size)
 {
     struct pool_block *block = size <= PTRDIFF_MAX / 2 ? malloc(sizeof *block) : NULL;
     if (!block)

@@ -42,7 +42,7 @@ struct pool {
 };
 
 /* A block with one reference, or NULL. */
-struct pool_block *pool_take(struct pool *pool, size_t size);
+struct pool_block *pool_alloc(struct pool *pool, size_t size);
 /* The block that holds the whole range, or NULL. */
 struct pool_block *pool_find(const struct pool *pool, const void *data, size_t size);
 void block_release(struct pool_block *block);

@@ -15,7 +15,7 @@ void tk_set_shared_memory(tk_client *client, bool enabled)
 
 void *tk_alloc(tk_client *client, size_t bytes)
 {
-    struct pool_block *block = client ? pool_take(&client->pool, bytes) : NULL;
+    struct pool_block *block = client ? pool_alloc(&client->pool, bytes) : NULL;
     if (!block)
         return NULL;
     block->callers = true;
@@ -65,7 +65,7 @@ static void stage_input(tk_reply *reply, struct wire_tensor *tensor, bool may_wa
     else if (tensor->size < SMALLEST_SHARED)
         return;
     struct pool_block *block =
-        if_shared(reply, found ? found : pool_take(pool, tensor->size), may_wait);
+        if_shared(reply, found ? found : pool_alloc(pool, tensor->size), may_wait);
     if (!block)
         return;
     const char *data = found ? tensor->data : memcpy(block_data(block), tensor->data, tensor->size);
@@ -121,7 +121,7 @@ static void stage_room(tk_reply *reply, const tk_request *request, size_t bytes,
         bytes = forecast->bytes;
     if (bytes < SMALLEST_SHARED)
         return;
-    struct pool_block *block = if_shared(reply, pool_take(&client->pool, bytes), may_wait);
+    struct pool_block *block = if_shared(reply, pool_alloc(&client->pool, bytes), may_wait);
     reply->room_block = block;
     if (block)
         reply->room = (struct room){block->segment->id, block->offset, bytes, block_data(block)};
