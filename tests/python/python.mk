@@ -35,7 +35,7 @@ pytest: SELECTION = tests/python
 pytest-quick: SELECTION = -k 'not baseline' $(QUICK_PYTESTS:%=tests/python/%)
 pytest-ops: SELECTION = tests/python/ops
 pytest-others: SELECTION = tests/python --ignore tests/python/ops
-$(PYTESTS): $(BUILD)/tkd $(BUILD)/tkctl $(VENV)/test.ok
+$(PYTESTS): $(BUILD)/tkd $(BUILD)/tkctl $(BUILD)/tkplan $(VENV)/test.ok
 	@$(PYTHON) -m pytest $(SELECTION) $(ARGS)
 
 test-models: $(BUILD)/tkd $(VENV)/models.ok ## Fetch real models and compare with ONNX Runtime
@@ -55,7 +55,7 @@ bench-frigate: $(BUILD)/tkd $(VENV)/programs.ok ## Time Frigate's detections, al
 lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check --quiet .
-	$(MYPY) client/demo client/examples client/python/tkclient tests/conformance tests/fuzz tests/lint
+	$(MYPY) docs client/demo client/examples client/python/tkclient tests/conformance tests/fuzz tests/lint
 	$(MYPY) tests/models tests/bench
 	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -39,3 +40,17 @@ def test_the_manual_has_each_default_of_the_daemons_help():
         assert all(map(stated.search, rows)), f"{rows} should say {figure}"
         mentions = rows + [passage for passage in passages if f"`--{flag}" in passage]
         assert any(map(stated.search, mentions)), f"the manual should give --{flag} as {figure}"
+
+
+def test_the_architectures_example_is_what_tkplan_prints(tmp_path):
+    model = tmp_path / "small.onnx"
+    subprocess.run([sys.executable, TOP / "docs/small_model.py", model], check=True)
+    command = [DEFAULT_BUILD / "tkplan", "--family", "amd", "--shaders", tmp_path, model]
+    shown = subprocess.check_output(command, text=True)
+    for shader in re.findall(r"\w+-[0-9a-f]{16}", shown):
+        assert "void compute()" in (tmp_path / f"{shader}.comp").read_text()
+    page = (TOP / "docs/architecture.md").read_text()
+    stages = re.split(r"(?m)^(?=Fused|Regions)", re.sub(r"-[0-9a-f]{16}", "", shown))
+    assert len(stages) == 3
+    for stage in stages:
+        assert f"```\n{stage}```" in page, f"docs/architecture.md should show:\n{stage}"
