@@ -1,5 +1,6 @@
 #include "ir/prim.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Visits `out`, and then the view of each expression that reads. */
@@ -121,6 +122,40 @@ struct range view_range(const struct prim *prim, const struct view *view)
         *(length < 0 ? &range.first : &range.last) += length;
     }
     return range;
+}
+
+/* Evenly spaced elements. */
+struct comb {
+    int64_t stride, count;
+};
+
+static int by_stride(const void *one, const void *other)
+{
+    int64_t a = ((const struct comb *)one)->stride, b = ((const struct comb *)other)->stride;
+    return (a > b) - (a < b);
+}
+
+int64_t view_footprint(const struct prim *prim, const struct view *view)
+{
+    struct comb combs[MAX_DIMS + 1] = {{llabs(view->step), view->span}};
+    for (int dim = 0; dim < prim->rank; dim++)
+        combs[dim + 1] = (struct comb){llabs(view->strides[dim]), prim->dims[dim].extent};
+    qsort(combs, (size_t)prim->rank + 1, sizeof *combs, by_stride);
+    struct range range = view_range(prim, view);
+    int64_t most = MIN(MIN(range.last - range.first + 1, view->storage->count), prim_size(prim));
+    int64_t below = 1;
+    struct comb run = {1, 1};
+    for (const struct comb *comb = combs; comb <= combs + prim->rank; comb++) {
+        if (comb->stride == 0 || comb->count <= 1)
+            continue;
+        if (comb->stride % run.stride == 0 && comb->stride / run.stride <= run.count) {
+            run.count += (comb->count - 1) * (comb->stride / run.stride); /* Windows overlap. */
+        } else {
+            below = MIN(below * run.count, most);
+            run = *comb;
+        }
+    }
+    return MIN(below * run.count, most);
 }
 
 int expr_cost(const struct prim *prim, const struct expr *expr)

@@ -153,6 +153,8 @@ struct range {
     int64_t first, last;
 };
 struct range view_range(const struct prim *prim, const struct view *view);
+/* How many different elements it touches; too many only if its strides interleave irregularly. */
+int64_t view_footprint(const struct prim *prim, const struct view *view);
 /* Roughly, in additions. */
 int expr_cost(const struct prim *prim, const struct expr *expr);
 /* Whether a load gives one host element throughout, which a kernel takes as a uniform. */

@@ -118,7 +118,24 @@ static const char *name_nodes(struct lowering *lowering, const struct prim *prim
     return lower_keep(lowering, names, strlen(names) + 1, 1);
 }
 
-static void measure(const struct plan *plan, const struct prim *prim, struct dispatch *dispatch)
+/* What a dispatch moves if caches are perfect: each element that it touches, once. */
+static uint64_t traffic(const struct prim *prim)
+{
+    size_t bytes = device_bytes(prim->out.storage->dtype, view_footprint(prim, &prim->out));
+    for (int i = 0; i < prim->expr_count; i++) {
+        const struct view *view = &prim->exprs[i].view;
+        if (!expr_needs_binding(prim, &prim->exprs[i]))
+            continue;
+        /* The strides of panels hold only at the start of each. */
+        bool in_panels = prim->panel && i == prim->roots[ROOT_RIGHT];
+        bytes += device_bytes(view->storage->dtype,
+                              in_panels ? prim_size(prim) / prim_extent(prim, ROLE_ROW)
+                                        : view_footprint(prim, view));
+    }
+    return bytes;
+}
+
+static void measure(const struct prim *prim, struct dispatch *dispatch)
 {
     uint64_t size = (uint64_t)prim_size(prim);
     uint64_t results =
@@ -126,11 +143,7 @@ static void measure(const struct plan *plan, const struct prim *prim, struct dis
     uint64_t each_term = (uint64_t)root_cost(prim, ROOT_TERM) + (prim->kind != PRIM_MAP) +
                          (prim->kind == PRIM_MATMUL);
     dispatch->flops = size * each_term + results * (uint64_t)root_cost(prim, ROOT_RESULT);
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        const struct binding *binding = &dispatch->bindings[i];
-        dispatch->bytes +=
-            MIN(binding->bytes, size * device_size(plan->regions[binding->region].dtype));
-    }
+    dispatch->bytes = traffic(prim);
 }
 
 static struct dispatch *make_dispatch(struct planner *planner, const struct prim *prim)
@@ -160,7 +173,7 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     dispatch->group_work = launch.item_work * group_items;
     dispatch->deals_items = launch.deals_items;
     dispatch->nodes = name_nodes(lowering, prim);
-    measure(planner->plan, prim, dispatch);
+    measure(prim, dispatch);
     return dispatch;
 }
 

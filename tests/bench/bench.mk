@@ -10,10 +10,12 @@ MESA_ENV = LD_LIBRARY_PATH=$(abspath $(MESA))/lib VK_ICD_FILENAMES=$(LAVAPIPE) \
 LAVAPIPE = $(or $(abspath $(wildcard $(MESA)/share/vulkan/icd.d/lvp_icd*.json)), \
 	$(error MESA=$(MESA) has no lavapipe in share/vulkan/icd.d))
 
-.PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling bench-compare
+.PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling bench-compare \
+	bench-plans
 .SECONDARY: $(BENCH_OBJECTS)
 
 bench: ## Run the benchmarks, one after another
+	@$(MAKE) --no-print-directory bench-plans
 	@$(MAKE) --no-print-directory bench-ops
 	@$(MAKE) --no-print-directory bench-models
 	@$(MAKE) --no-print-directory bench-kernels
@@ -34,6 +36,11 @@ bench-models: ## Time models beside ncnn, ONNX Runtime and TensorFlow.js; ONLY='
 
 bench-compare: $(BUILD)/tkd $(VENV)/models.ok ## Time models beside the tkd that is in the folder OTHER
 	@PYTHONPATH=client/python:tests/python:tests/models $(PYTHON) tests/bench/compare.py '$(OTHER)' $(ONLY)
+
+bench-plans: ## Count the models' dispatches and traffic; ONLY='NAME...' or all, ARGS='--family NAME'
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(CAPTURING_DAEMON) $(VENV)/models.ok
+	@PYTHONPATH=client/python:tests/python:tests/models \
+		$(PYTHON) tests/bench/plans.py $(dir $(CAPTURING_DAEMON)) $(ONLY) $(ARGS)
 
 bench-kernels: ## Measure kernels against the device's bandwidth and arithmetic
 	@.ci/install-packages build test

@@ -57,6 +57,33 @@ START_TEST(fuses_and_folds)
 }
 END_TEST
 
+/* Of one half of a tensor [1, 8, 12, 12]: the elements that are read, and those written. */
+static const struct {
+    int axis;
+    const char *call, *attributes;
+    int elements;
+} traffics[] = {
+    {3, "y = Neg(half)", NULL, 576 + 576},
+    {3, "y = MaxPool(half)", "{kernel_shape: [3, 3]}", 576 + 320},
+    {1, "y = MaxPool(half)", "{kernel_shape: [2, 2], strides: [3, 3]}", 256 + 64},
+};
+
+START_TEST(traffic_counts_each_element_once)
+{
+    struct pb *nodes = pb_new();
+    model_add_input(nodes, "x", DTYPE_FLOAT32, "[1, 8, 12, 12]");
+    model_add_node(nodes, "rest, half = Split(x)", "{axis: %d}", traffics[_i].axis);
+    model_add_node(nodes, traffics[_i].call, traffics[_i].attributes);
+    model_add_output(nodes, "y", DTYPE_FLOAT32, NULL);
+    struct graph *graph = load_ok(model_new(nodes, 13));
+    struct plan *plan = planned(graph, 0, DEVICE_HARDWARE);
+    ck_assert_ptr_null(plan->dispatches->next);
+    ck_assert_uint_eq(plan->dispatches->bytes, traffics[_i].elements * sizeof(float));
+    plan_free(plan);
+    graph_release(graph);
+}
+END_TEST
+
 START_TEST(costly_chains_are_no_single_kernel)
 {
     const char *nodes = "v0 = MatMul(x, w)";
@@ -211,6 +238,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("plan");
     TCase *shape = suite_add_case(suite, "shape");
     ADD_TABLE_TEST(shape, fuses_and_folds, fusions);
+    ADD_TABLE_TEST(shape, traffic_counts_each_element_once, traffics);
     tcase_add_loop_test(shape, costly_chains_are_no_single_kernel, 0, DEVICE_COUNT);
     tcase_add_loop_test(shape, a_chain_takes_turns_in_two_regions, 0, DEVICE_COUNT);
     tcase_add_loop_test(shape, sizes_are_no_part_of_a_shader, 0, DEVICE_COUNT);
