@@ -28,6 +28,8 @@ static void write_constant(struct launch *launch, struct glsl_text *text, enum d
     write_text(launch, text, "))");
 }
 
+static const char *const lane_names[] = {".x", ".y", ".z", ".w"};
+
 /* One lane of an expression's value. */
 static struct glsl lane_of(const struct launch *launch, int number, int lane)
 {
@@ -133,21 +135,49 @@ static void write_uniform_load(struct launch *launch, int number)
     WRITE(launch, ";\n");
 }
 
-static void write_load(struct launch *launch, int number)
+/* Whether the positions of a padded load are all within bounds, in one lane. */
+static void write_inside(struct launch *launch, int number, int lane)
+{
+    const struct expr *exprs = launch->prim->exprs;
+    const int *args = exprs[number].args;
+    WRITE(launch, "    bool in%d_%d = ", number, lane);
+    for (int i = 0; i < 3 && args[i] != NO_EXPR; i++)
+        WRITE(launch, "%suint(%s) < end%d", i ? " && " : "", lane_of(launch, args[i], lane).text,
+              args[i]);
+    WRITE(launch, ";\n");
+}
+
+/* Padding is read from the start of the binding, since a branch would make loads wait in turn. */
+static void write_guard(struct launch *launch, int number, bool lanes)
+{
+    for (int lane = 0; lane < (lanes ? LANES : 1); lane++) {
+        write_inside(launch, number, lane);
+        WRITE(launch, "    p%d%s = in%d_%d ? ", number, lanes ? lane_names[lane] : "", number,
+              lane);
+        WRITE(launch, "p%d%s : 0;\n", number, lanes ? lane_names[lane] : "");
+    }
+}
+
+static void write_fill(struct launch *launch, int number, bool lanes)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    WRITE(launch, "    %s fill%d = ", type_name(expr->dtype, false), number);
+    write_constant(launch, &launch->codegen->body, expr->dtype, expr->fill);
+    WRITE(launch, ";\n");
+    for (int lane = 0; lane < (launch->varies[number] ? LANES : 1); lane++) {
+        struct glsl value = lane_of(launch, number, lane);
+        WRITE(launch, "    %s = in%d_%d ? %s : fill%d;\n", value.text, number, lanes ? lane : 0,
+              value.text, number);
+    }
+}
+
+static void write_fetch(struct launch *launch, int number, bool lanes)
 {
     const struct expr *expr = &launch->prim->exprs[number];
     const struct operand *operand = &launch->operands[number];
-    bool varies = launch->varies[number], lanes = varies && !operand->vec4;
-    WRITE(launch, "    %s p%d = ", lanes ? "ivec4" : "int", number);
-    write_address(launch, &expr->view, operand, lanes);
-    if (expr->op == OP_LOOKUP) {
-        WRITE(launch, " + clamp(t%d, 0, %s)", expr->args[0],
-              uniform(launch, expr->view.span - 1).text);
-        WRITE(launch, " * %s", uniform(launch, expr->view.step).text);
-    }
     const struct format *format = format_of(expr->dtype);
     int slot = operand->binding;
-    WRITE(launch, ";\n    %s t%d = ", type_name(expr->dtype, varies), number);
+    WRITE(launch, "    %s t%d = ", type_name(expr->dtype, launch->varies[number]), number);
     if (lanes && dtype_is_wide(expr->dtype)) {
         WRITE(launch, "EACH_LANE_AS(%s, %s, B%d, p%d);\n", format->lanes, format->from_bits, slot,
               number);
@@ -161,6 +191,26 @@ static void write_load(struct launch *launch, int number)
     else
         WRITE(launch, "B%d(p%d%s)", slot, number, operand->vec4 ? " >> 2" : "");
     WRITE(launch, ")%s;\n", operand->backward ? ".wzyx" : "");
+}
+
+static void write_load(struct launch *launch, int number)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    const struct operand *operand = &launch->operands[number];
+    bool lanes = launch->varies[number] && !operand->vec4;
+    WRITE(launch, "    %s p%d = ", lanes ? "ivec4" : "int", number);
+    write_address(launch, &expr->view, operand, lanes);
+    if (expr->op == OP_LOOKUP) {
+        WRITE(launch, " + clamp(t%d, 0, %s)", expr->args[0],
+              uniform(launch, expr->view.span - 1).text);
+        WRITE(launch, " * %s", uniform(launch, expr->view.step).text);
+    }
+    WRITE(launch, ";\n");
+    if (expr->op == OP_PADDED)
+        write_guard(launch, number, lanes);
+    write_fetch(launch, number, lanes);
+    if (expr->op == OP_PADDED)
+        write_fill(launch, number, lanes);
 }
 
 /* Whether the 32-bit result must be brought back into a narrower dtype. */
@@ -269,6 +319,22 @@ static void write_factor(struct launch *launch, enum root root, const char *name
           format_of(expr->dtype)->from_bits, launch->operands[number].binding);
 }
 
+/* Where LEFT is read: its address in vec4s, and then the positions that may be in its padding. */
+static void write_left_place(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    const int *args = prim->exprs[prim->roots[ROOT_LEFT]].args;
+    WRITE(launch, "ivec4 left_place()\n{\n    ivec4 place = ivec4(left_address(), 0, 0, 0);\n");
+    for (int i = 0; i < 3 && args[i] != NO_EXPR; i++) {
+        write_load(launch, args[i]);
+        WRITE(launch, "    place[%d] = t%d;\n", 1 + i, args[i]);
+    }
+    WRITE(launch, "    return place;\n}\nbool left_exists(ivec4 place)\n{\n    return true");
+    for (int i = 0; i < 3 && args[i] != NO_EXPR; i++)
+        WRITE(launch, " && uint(place[%d]) < end%d", 1 + i, args[i]);
+    WRITE(launch, ";\n}\n");
+}
+
 /* Begins the store at the address `to`. A scatter moves it by one lane's place, or drops it. */
 static void write_target(struct launch *launch, const char *to, int lane)
 {
@@ -338,6 +404,15 @@ static void write_fold(struct launch *launch)
     write_root(launch, ROOT_KEY, DTYPE_INT32, false, "key");
     write_factor(launch, ROOT_LEFT, "left");
     write_factor(launch, ROOT_RIGHT, "right");
+    if (prim->roots[ROOT_LEFT] != NO_EXPR)
+        write_left_place(launch);
+}
+
+static void define_bounds(struct launch *launch, const struct expr *load)
+{
+    for (int i = 0; i < 3 && load->args[i] != NO_EXPR; i++)
+        WRITE(launch, "#undef end%d\n#define end%d uint(%s)\n", load->args[i], load->args[i],
+              uniform(launch, launch->prim->exprs[load->args[i]].view.storage->count).text);
 }
 
 void write_prelude(struct launch *launch)
@@ -349,6 +424,9 @@ void write_prelude(struct launch *launch)
     declare_buffer(launch, &launch->out, &prim->out);
     for (int dim = 0; dim <= prim->rank; dim++) /* One spare, to stand for a missing dimension. */
         WRITE(launch, "int at%d = 0;\n", dim);
+    for (int i = 0; i < prim->expr_count; i++)
+        if (prim->exprs[i].op == OP_PADDED)
+            define_bounds(launch, &prim->exprs[i]);
     write_lanes(launch);
     write_locator(launch, "outer", ROLE_OUTER, prim_last_dim(prim, ROLE_OUTER));
     if (prim->kind != PRIM_MAP)

@@ -101,7 +101,7 @@ static struct view mapped(const struct mapping *mapping, const struct view *view
 static bool same_expr(const struct expr *a, const struct expr *b)
 {
     return a->op == b->op && a->dtype == b->dtype && a->fault == b->fault &&
-           memcmp(a->args, b->args, sizeof a->args) == 0 &&
+           a->fill.i == b->fill.i && memcmp(a->args, b->args, sizeof a->args) == 0 &&
            memcmp(&a->view, &b->view, sizeof a->view) == 0;
 }
 

@@ -3,7 +3,7 @@
 static int64_t reads_by(const struct prim *prim, int number, const bool *in_term)
 {
     const struct expr *expr = &prim->exprs[number];
-    if (expr->op == OP_LOOKUP || number == prim->roots[ROOT_LEFT] ||
+    if (expr->op != OP_LOAD || number == prim->roots[ROOT_LEFT] ||
         number == prim->roots[ROOT_RIGHT])
         return expr->view.storage->count + 1;
     if (in_term[number] || prim->kind == PRIM_SCAN)

@@ -36,10 +36,11 @@ struct storage {
     enum source source;
     enum dtype dtype; /* Of its elements. Values may see it as a wider one. */
     int64_t count;
-    int id;                          /* Counts up from 0 within a segment. */
-    int port;                        /* SOURCE_PORT. */
-    const void *data;                /* SOURCE_HOST. */
-    const struct constant *constant; /* Whose data that is, if the graph's. */
+    int id;                           /* Counts up from 0 within a segment. */
+    int port;                         /* SOURCE_PORT. */
+    const void *data;                 /* SOURCE_HOST. */
+    const struct constant *constant;  /* Whose data that is, if the graph's. */
+    const struct border_note *border; /* If it holds another value with a constant round it. */
     struct storage *next;
 };
 
@@ -53,10 +54,11 @@ struct view {
 
 struct expr {
     enum scalar_op op;
-    enum dtype dtype; /* Of its result. */
-    int args[3];      /* Earlier expressions, or NO_EXPR. */
-    int fault;        /* What it reports if it can fail, counted from 1; else 0. */
-    struct view view; /* OP_LOAD and OP_LOOKUP. */
+    enum dtype dtype;  /* Of its result. */
+    int args[3];       /* Earlier expressions, or NO_EXPR. */
+    int fault;         /* What it reports if it can fail, counted from 1; else 0. */
+    struct view view;  /* If it reads. That of OP_PADDED may leave its storage. */
+    union scalar fill; /* OP_PADDED. */
     const struct node *node;
 };
 
@@ -73,7 +75,7 @@ enum root {
     ROOT_TERM,
     ROOT_SEED,
     ROOT_KEY,
-    ROOT_LEFT, /* These two are plain loads. */
+    ROOT_LEFT, /* These two are loads, of which this may be padded. */
     ROOT_RIGHT,
     ROOT_COUNT,
 };
@@ -122,7 +124,7 @@ struct fault {
 
 static inline bool expr_reads(const struct expr *expr)
 {
-    return expr->op == OP_LOAD || expr->op == OP_LOOKUP;
+    return expr->op == OP_LOAD || expr->op == OP_LOOKUP || expr->op == OP_PADDED;
 }
 
 /* 1 for NO_DIM. */

@@ -20,6 +20,7 @@ static double exponent(double x)
 static const struct scalar_op_info infos[] = {
     [OP_LOAD] = {"load", 0, ANY_DTYPE, 0},
     [OP_LOOKUP] = {"lookup", 1, ANY_DTYPE, 2},
+    [OP_PADDED] = {"padded", 3, ANY_DTYPE, 2},
     [OP_FOLDED] = {"folded", 0, ANY_DTYPE, 0},
     [OP_CAST] = {"cast", 1, ANY_DTYPE, 1},
     [OP_BITCAST] = {"bitcast", 1, NUMBERS, 0},

@@ -15,6 +15,9 @@ enum scalar_op {
     /* Leaves of an expression. */
     OP_LOAD,
     OP_LOOKUP, /* A load that an int32 argument moves by the view's `step`. */
+    /* A load that gives its `fill`, and reads nothing, unless each of its one to three arguments
+     * lies within its own storage. They are loads of SOURCE_INDEX, and so affine in the loops. */
+    OP_PADDED,
     OP_FOLDED, /* What a reduction, scan or matmul has accumulated. */
 
     /* Conversions: see v_cast(), v_bitcast(), v_index() and v_check_range(). */

@@ -135,6 +135,15 @@ static int64_t write_distance(const struct prim *prim, int dim)
     return prim->out.strides[dim] ? llabs(prim->out.strides[dim]) : prim->out.step;
 }
 
+/* It comes first, but for the positions that it may take. */
+static const struct expr *term_load(const struct prim *prim)
+{
+    for (int i = 0; i < prim->expr_count; i++)
+        if (prim->exprs[i].op == OP_PADDED)
+            return &prim->exprs[i];
+    return &prim->exprs[0];
+}
+
 static bool goes_before(const struct prim *prim, int a, int b)
 {
     if (prim->dims[a].role != prim->dims[b].role)
@@ -143,7 +152,7 @@ static bool goes_before(const struct prim *prim, int a, int b)
         return write_distance(prim, a) > write_distance(prim, b);
     if (prim->kind != PRIM_REDUCE)
         return false;
-    const int64_t *strides = prim->exprs[0].view.strides; /* The term's load. */
+    const int64_t *strides = term_load(prim)->view.strides;
     return llabs(strides[a]) > llabs(strides[b]);
 }
 

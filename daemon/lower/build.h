@@ -34,11 +34,15 @@ struct value *value_identity(enum scalar_op op, const struct value *x);
 bool value_is_tiny(const struct value *x, struct shape shape);
 /* Whether x has 64 bits only by a cast that is made as it is read. Nothing may write through it. */
 bool value_is_widened(const struct value *x);
+/* x, or a copy if it is widened. */
+struct value *value_as_stored(struct value *x);
 /* Copies x into a view of the same shape. */
 void value_assign(struct value *target, struct value *x);
-/* v_frame() with a layout for the result, if there is any border. */
+/* x, or a copy with a border of zeros. Whatever computes x then writes it straight into place. */
 struct value *value_framed(struct value *x, const int64_t *before, const int64_t *after,
-                           struct value *fill, struct layout layout);
+                           struct layout layout);
+/* If v_pad() made x by putting zeros round a value: that value, with the widths added to these. */
+struct value *value_unpadded(struct value *x, int64_t *before, int64_t *after);
 /* x, rearranged if a fold over `axes` would reach further than a binding does. */
 struct value *value_within_reach(struct value *x, unsigned axes);
 
@@ -51,6 +55,13 @@ int prim_read(struct prim *prim, const struct value *x, struct view view, const 
 int prim_load(struct prim *prim, const struct value *x);
 int prim_apply(struct lowering *lowering, struct prim *prim, enum scalar_op op, enum dtype dtype,
                const int *args);
+/*
+ * Adds a load of x, which is not widened, whose axes are the first dimensions (window.c). `along`
+ * has an entry for each, of size 0 for no windows; at most three may leave x. Each size above 1
+ * adds a serial dimension.
+ */
+int prim_load_windows(struct prim *prim, struct value *x, const struct sliding *along,
+                      union scalar fill);
 /* Adds the primitive to the segment, or runs it now if its result is the host's. */
 void prim_finish(struct lowering *lowering, struct prim *prim);
 
@@ -61,10 +72,10 @@ void prim_finish(struct lowering *lowering, struct prim *prim);
 struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys, struct value *at);
 
 /*
- * Finishes a PRIM_MATMUL that has its dimensions (matmul.c). `left` is a view over them, and
+ * Finishes a PRIM_MATMUL that has its dimensions (matmul.c). `left` is a load over them, and
  * `right` is [the outer dimensions, the serial ones, the column], as 3 axes.
  */
-void contract(struct prim *prim, const struct value *left, const struct value *right);
+void contract(struct prim *prim, int left, const struct value *right);
 /* v_matmul(), for a product that `convolves`. */
 struct value *multiply(struct value *a, struct value *b, bool convolves);
 /* With zeros at the end of an axis. */

@@ -38,6 +38,11 @@ struct value *v_copy(struct value *x)
     return copy_as(x, layout_row_major(), false);
 }
 
+struct value *value_as_stored(struct value *x)
+{
+    return value_is_widened(x) ? copy_as(x, layout_like(x), false) : x;
+}
+
 struct value *value_within_reach(struct value *x, unsigned axes)
 {
     struct layout layout;

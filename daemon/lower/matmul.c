@@ -24,7 +24,7 @@ struct value *value_in_vec4s(struct value *x)
     return is_in_vec4s(x) ? x : v_copy(value_padded_to_multiple(x, x->shape.rank - 1, 4));
 }
 
-void contract(struct prim *prim, const struct value *left, const struct value *right)
+void contract(struct prim *prim, int left, const struct value *right)
 {
     const int64_t *strides = right->view.strides;
     int64_t next[ROLE_COUNT] = {
@@ -34,10 +34,10 @@ void contract(struct prim *prim, const struct value *left, const struct value *r
         spread.strides[i] = next[prim->dims[i].role];
         next[prim->dims[i].role] *= prim->dims[i].extent;
     }
-    prim->roots[ROOT_LEFT] = prim_load(prim, left);
+    prim->roots[ROOT_LEFT] = left;
     prim->roots[ROOT_RIGHT] = prim_read(prim, right, spread, NULL);
-    prim_set_fold(left->lowering, prim, OP_ADD, left->dtype);
-    prim_finish(left->lowering, prim);
+    prim_set_fold(right->lowering, prim, OP_ADD, right->dtype);
+    prim_finish(right->lowering, prim);
 }
 
 static struct shape leading_axes(const struct value *x)
@@ -67,7 +67,7 @@ static struct value *multiply_tiled(struct value *a, struct value *b, struct sha
     }
     prim->dims[column].role = ROLE_COLUMN;
     prim->dims[prim->rank++] = (struct dim){shape.dims[column], ROLE_SERIAL};
-    contract(prim, &left, v_around(b, b->shape.rank - 2));
+    contract(prim, prim_load(prim, &left), v_around(b, b->shape.rank - 2));
     return result;
 }
 

@@ -1,4 +1,4 @@
-/* Padding: as a lookup that can fuse into its reader, or as a frame round what is stored anyway. */
+/* Padding: as a load that can fuse into its reader, or as a frame round what is stored anyway. */
 #include <inttypes.h>
 
 #include "lower/build.h"
@@ -49,6 +49,40 @@ static struct shape crop_all(struct value **x, const int64_t *before, const int6
     return shape;
 }
 
+/* That a storage holds `whole`, which is `inner` with zeros round it. */
+struct border_note {
+    const struct value *whole, *inner;
+    int64_t before[MAX_RANK];
+};
+
+static bool suits_padded_load(const struct value *x, struct shape shape, const struct value *fill)
+{
+    int padded_axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++)
+        padded_axes += shape.dims[axis] > x->shape.dims[axis];
+    return padded_axes > 0 && padded_axes <= MAX_SPATIAL && v_known(fill) &&
+           fill->dtype == x->dtype && !value_is_widened(x) && !value_is_tiny(x, shape);
+}
+
+static struct value *load_padded(struct value *x, const int64_t *before, struct shape shape,
+                                 union scalar fill)
+{
+    struct value *result = value_new(x->lowering, x->dtype, shape, layout_like(x), false);
+    struct border_note *note = LOWER_NEW(x->lowering, struct border_note, 1);
+    *note = (struct border_note){result, x};
+    struct sliding along[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        note->before[axis] = MAX(before[axis], 0);
+        along[axis] = (struct sliding){shape.dims[axis], 1, 1, 1, note->before[axis]};
+    }
+    struct prim *prim = prim_begin(PRIM_MAP, result);
+    prim->roots[ROOT_RESULT] = prim_load_windows(prim, x, along, fill);
+    prim_finish(x->lowering, prim);
+    if (fill.i == 0)
+        result->view.storage->border = note;
+    return result;
+}
+
 struct value *v_pad(struct value *x, const int64_t *before, const int64_t *after,
                     enum border border, struct value *fill)
 {
@@ -59,6 +93,8 @@ struct value *v_pad(struct value *x, const int64_t *before, const int64_t *after
                    shape_text(&x->shape).text);
     if (v_count(x) == 0)
         return outside;
+    if (border == BORDER_CONSTANT && suits_padded_load(x, shape, outside))
+        return load_padded(x, before, shape, v_element(outside, 0));
 
     struct value *indices[MAX_RANK] = {NULL}, *inside = NULL;
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -79,27 +115,26 @@ struct value *v_pad(struct value *x, const int64_t *before, const int64_t *after
     return inside ? v_where(inside, padded, outside) : padded;
 }
 
-static void fill_view(struct value *view, struct value *fill)
+static void clear(struct value *view)
 {
-    value_assign(view, v_expand(fill, view->shape));
+    value_assign(view, v_expand(v_like(view, 0), view->shape));
 }
 
-/* Fills all of an axis but `extent` positions from `start`, and returns those. */
-static struct value *fill_sides(struct value *room, int axis, int64_t start, int64_t extent,
-                                struct value *fill)
+/* Clears all of an axis but `extent` positions from `start`, and returns those. */
+static struct value *clear_sides(struct value *room, int axis, int64_t start, int64_t extent)
 {
     int64_t end = start + extent, rest = room->shape.dims[axis] - end;
     if (start == rest && start > 0 && room->shape.rank < MAX_RANK) {
-        fill_view(v_windows(room, axis, start, end, 1), fill); /* Both in one dispatch. */
+        clear(v_windows(room, axis, start, end, 1)); /* Both in one dispatch. */
     } else {
-        fill_view(v_slice(room, axis, 0, start, 1), fill);
-        fill_view(v_slice(room, axis, end, rest, 1), fill);
+        clear(v_slice(room, axis, 0, start, 1));
+        clear(v_slice(room, axis, end, rest, 1));
     }
     return v_slice(room, axis, start, extent, 1);
 }
 
 struct value *value_framed(struct value *x, const int64_t *before, const int64_t *after,
-                           struct value *fill, struct layout layout)
+                           struct layout layout)
 {
     struct shape shape = crop_all(&x, before, after);
     if (shape_equal(&shape, &x->shape))
@@ -107,15 +142,48 @@ struct value *value_framed(struct value *x, const int64_t *before, const int64_t
     struct value *result = value_new(x->lowering, x->dtype, shape, layout, false), *room = result;
     for (int i = 0; i < shape.rank; i++) {
         int axis = layout.axes[i];
-        room = fill_sides(room, axis, MAX(before[axis], 0), x->shape.dims[axis],
-                          fill ? fill : v_like(x, 0));
+        room = clear_sides(room, axis, MAX(before[axis], 0), x->shape.dims[axis]);
     }
     value_assign(room, x);
     return result;
 }
 
-struct value *v_frame(struct value *x, const int64_t *before, const int64_t *after,
-                      struct value *fill)
+/* The axis of `whole` that one of x walks, or -1. */
+static int same_axis(const struct value *x, int axis, const struct value *whole)
 {
-    return value_framed(x, before, after, fill, layout_like(x));
+    for (int i = 0; i < whole->shape.rank; i++)
+        if (whole->shape.dims[i] == x->shape.dims[axis] &&
+            whole->view.strides[i] == x->view.strides[axis])
+            return i;
+    return -1;
+}
+
+struct value *value_unpadded(struct value *x, int64_t *before, int64_t *after)
+{
+    const struct border_note *note = x->view.storage->border;
+    if (!note || x->view.offset != 0 || x->dtype != note->whole->dtype)
+        return x;
+    struct value *inner = LOWER_NEW(x->lowering, struct value, 1);
+    *inner = (struct value){
+        x->lowering, x->dtype, x->shape, {note->inner->view.storage, note->inner->view.offset}};
+    int from[MAX_RANK] = {0};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (x->shape.dims[axis] == 1)
+            continue;
+        if ((from[axis] = same_axis(x, axis, note->whole)) < 0)
+            return x;
+        inner->shape.dims[axis] = note->inner->shape.dims[from[axis]];
+        inner->view.strides[axis] = note->inner->view.strides[from[axis]];
+    }
+    for (int i = 0; i < note->whole->shape.rank; i++) {
+        int64_t extent = note->whole->shape.dims[i];
+        if (extent > note->inner->shape.dims[i] && same_axis(note->whole, i, x) < 0)
+            return x; /* x is one slice across a border. */
+    }
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int64_t first = x->shape.dims[axis] > 1 ? note->before[from[axis]] : 0;
+        before[axis] += first;
+        after[axis] += x->shape.dims[axis] - inner->shape.dims[axis] - first;
+    }
+    return inner;
 }

@@ -166,13 +166,6 @@ enum border {
 struct value *v_pad(struct value *x, const int64_t *before, const int64_t *after,
                     enum border border, struct value *fill);
 
-/*
- * A constant border for a result that must be stored anyway, such as one that windows slide over.
- * Whatever computes x then writes it straight into place.
- */
-struct value *v_frame(struct value *x, const int64_t *before, const int64_t *after,
-                      struct value *fill);
-
 /* ---- Folds by OP_ADD, OP_MUL, OP_MIN or OP_MAX (reduce.c, scan.c, sort.c) ---- */
 
 #define AXIS(axis) (1U << (axis))
@@ -200,6 +193,19 @@ struct value *v_segment_fold(enum scalar_op op, struct value *x, struct value *i
 /* int32 [segments]: the last i with ids[i] equal to each segment, or -1. */
 struct value *v_segment_last(struct value *ids, int64_t segments);
 
+/* ---- Windows over the spatial axes of [n, c, spatial...] (window.c) ---- */
+
+/* Along one axis: tap k of window i is at i * stride + k * dilation - before, or in the padding. */
+struct sliding {
+    int64_t count, size, stride, dilation, before;
+};
+
+/* As [n, c, windows..., taps...]. `along` has an entry for each spatial axis, `fill` as above. */
+struct value *v_padded_windows(struct value *x, const struct sliding *along, struct value *fill);
+/* Folds each window, padded with the op's identity. `weights` [1, c, taps...] or NULL scale it. */
+struct value *v_fold_windows(enum scalar_op op, struct value *x, struct value *weights,
+                             const struct sliding *along);
+
 /* ---- Sums of products, for floats and integers (matmul.c, convolve.c) ---- */
 
 /* [..., m, k] by [..., k, n]. The leading axes broadcast. */
@@ -215,8 +221,8 @@ struct convolution {
     int64_t before[MAX_SPATIAL], after[MAX_SPATIAL]; /* Zero padding; negative crops. */
 };
 
-/* [n, c, spatial...] with [m, c / groups, kernel...]. The result lies channels-last in memory. */
-struct value *v_convolve(struct value *x, struct value *weights, const struct convolution *how);
+/* [n, c, spatial...] with [m, c / groups, kernel...]. Most results lie channels-last in memory. */
+struct value *v_convolve(struct value *x, struct value *weights, const struct convolution *asked);
 
 /* ---- Shortcuts, which are right only for finite numbers (shortcut.c) ---- */
 

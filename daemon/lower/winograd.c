@@ -115,7 +115,7 @@ struct value *convolve_winograd(struct value *x, struct value *weights,
     int64_t height = shape.dims[2], width = shape.dims[3];
     int64_t before[] = {0, how->before[0], how->before[1], 0};
     int64_t after[] = {0, how->after[0] + height % 2, how->after[1] + width % 2, 0};
-    x = v_contiguous(value_framed(v_move_axis(x, 1, 3), before, after, NULL, layout_row_major()));
+    x = v_contiguous(value_framed(v_move_axis(x, 1, 3), before, after, layout_row_major()));
     struct value *zero = v_assume_finite(x, weights);
     struct value *products = multiply(transform_input(x), transform_weights(weights), true);
     struct value *y =

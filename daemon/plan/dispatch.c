@@ -29,6 +29,8 @@ static struct operand bind_view(struct planner *planner, struct launch *launch,
     int id = region_for(planner, view->storage);
     const struct region *region = &planner->plan->regions[id];
     struct range range = view_range(launch->prim, view);
+    range.first = MIN(MAX(range.first, 0), region->count - 1); /* Padding is not read. */
+    range.last = MAX(range.last, range.first);
     int64_t alignment = (int64_t)planner->limits->alignment;
     int64_t size = (int64_t)device_size(region->dtype);
     int64_t start = range.first * size / alignment * alignment;

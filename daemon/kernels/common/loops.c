@@ -27,7 +27,10 @@ bool reads_along(const struct prim *prim, enum root root, int dim, int64_t strid
     prim_reach(prim, prim->roots[root], reached);
     for (int i = 0; i < prim->expr_count; i++) {
         int64_t own = prim->exprs[i].view.strides[dim];
-        if (reached[i] && expr_reads(&prim->exprs[i]) && (stride ? own == stride : own != 0))
+        if (!reached[i] || !expr_reads(&prim->exprs[i]))
+            continue;
+        if (stride ? own == stride && prim->exprs[i].view.storage->source != SOURCE_INDEX
+                   : own != 0)
             return true;
     }
     return false;

@@ -12,16 +12,20 @@ shared VALUE lefts[BLOCK_ROWS * 4];    // [row][vec4 of depth]
 shared VALUE rights[16 * BLOCK_VEC4S]; // [step of depth][vec4 of columns]
 
 VALUE next_left[LEFT_SHARE], next_right[RIGHT_SHARE];
-int row_start[LEFT_SHARE], column_top;
+ivec4 row_start[LEFT_SHARE];
+int column_top;
 
 // Both operands are zero past the end of the depth, since a NaN there would survive one zero.
 void fetch(int first_step, int depth)
 {
     int at = first_step + 4 * (IN_GROUP % 4), run = at / RUN_LENGTH;
     locate_run(run);
-    int left = left_address() - row_start[LEFT_SHARE - 1] + ((at - run * RUN_LENGTH) >> 2);
-    for (int i = 0; i < LEFT_SHARE; i++)
-        next_left[i] = at < depth ? left_vec4(row_start[i] + left) : VALUE(0);
+    ivec4 left = left_place() - row_start[LEFT_SHARE - 1];
+    left.x += (at - run * RUN_LENGTH) >> 2;
+    for (int i = 0; i < LEFT_SHARE; i++) {
+        ivec4 place = row_start[i] + left;
+        next_left[i] = at < depth && left_exists(place) ? left_vec4(place.x) : VALUE(0);
+    }
     for (int i = 0; i < RIGHT_SHARE; i++) {
         at = first_step + (IN_GROUP + i * GROUP_SIZE) / BLOCK_VEC4S;
         next_right[i] = at < depth ? right_vec4(column_top + at * (PANEL >> 2)) : VALUE(0);

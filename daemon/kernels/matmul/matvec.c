@@ -5,7 +5,8 @@
 static bool suits(const struct prim *prim, const struct device_limits *limits)
 {
     return tiling_for(prim, limits) != TILING_REGISTERS_WIDE && prim_extent(prim, ROLE_ROW) <= 4 &&
-           run_count(prim) == 1 && run_length(prim) > 128 - LANES;
+           prim->exprs[prim->roots[ROOT_LEFT]].op == OP_LOAD && run_count(prim) == 1 &&
+           run_length(prim) > 128 - LANES;
 }
 
 static void launch_matvec(struct launch *launch)

@@ -14,7 +14,7 @@ void compute()
     start_block(item, row, column);
     column += 4 * (IN_GROUP % ACROSS);
 
-    int left = start_of_row(row), top = top_of_column(column);
+    int left = start_of_row(row).x, top = top_of_column(column);
     for (int vector = IN_GROUP / ACROSS; vector < RUN_LENGTH >> 2; vector += DEEP) {
         ADD_FOUR_STEPS
     }

@@ -48,10 +48,11 @@ void start_block(int item, out int row, out int column)
 }
 
 // Rows and columns past the last repeat it, and are not stored. These two count in vec4s.
-int start_of_row(int row)
+// A row starts at a place, whose x is an address, and which is in the padding unless left_exists().
+ivec4 start_of_row(int row)
 {
     locate_row(min(row, ROWS - 1));
-    return left_address();
+    return left_place();
 }
 
 int top_of_column(int column)

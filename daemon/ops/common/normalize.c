@@ -25,14 +25,24 @@ struct value *mean_over(struct value *x, unsigned axes)
     return v_cast(v_with(OP_DIV, v_reduce(OP_ADD, v_cast(x, DTYPE_INT64), axes), count), x->dtype);
 }
 
-struct value *p_norm(struct value *x, unsigned axes, double p)
+struct value *p_powers(struct value *x, double p)
 {
     v_expect(x, FLOATS, "the input");
-    if (p == 1)
-        return v_reduce(OP_ADD, v_unary(OP_ABS, x), axes);
     if (p == 2)
-        return v_unary(OP_SQRT, v_reduce(OP_ADD, v_mul(x, x), axes));
-    return v_with(OP_POW, v_reduce(OP_ADD, v_with(OP_POW, v_unary(OP_ABS, x), p), axes), 1 / p);
+        return v_mul(x, x);
+    return p == 1 ? v_unary(OP_ABS, x) : v_with(OP_POW, v_unary(OP_ABS, x), p);
+}
+
+struct value *p_root(struct value *sum, double p)
+{
+    if (p == 2)
+        return v_unary(OP_SQRT, sum);
+    return p == 1 ? sum : v_with(OP_POW, sum, 1 / p);
+}
+
+struct value *p_norm(struct value *x, unsigned axes, double p)
+{
+    return p_root(v_reduce(OP_ADD, p_powers(x, p), axes), p);
 }
 
 /* With 0 as the largest element, exp() cannot overflow. */

@@ -13,6 +13,9 @@ static inline unsigned axes_from(const struct value *x, int first)
 /* The axes stay, with size 1. */
 struct value *mean_over(struct value *x, unsigned axes);
 struct value *p_norm(struct value *x, unsigned axes, double p);
+/* Its steps before and after the sum. */
+struct value *p_powers(struct value *x, double p);
+struct value *p_root(struct value *sum, double p);
 
 struct value *softmax(struct value *x, unsigned axes);
 struct value *log_softmax(struct value *x, unsigned axes);

@@ -1,6 +1,4 @@
 /* Pools: a fold over sliding windows, or over the whole image. */
-#include <math.h>
-
 #include "ops/common/arguments.h"
 #include "ops/common/normalize.h"
 #include "ops/common/window.h"
@@ -16,22 +14,43 @@ static struct window pool_window(const struct call *call, const struct value *x)
     return window;
 }
 
-/* x as [batch, channels, windows..., kernel...], with `fill` wherever a window leaves it. */
-static struct value *windows_of(struct value *x, const struct window *window, struct value *fill)
+/* A window is folded in one pass, or in one for each axis. */
+struct passes {
+    int count;
+    struct sliding along[MAX_SPATIAL][MAX_SPATIAL];
+};
+
+/* Whether the terms that passes save outweigh storing what lies between them. */
+static bool is_worth_separating(const struct window *window)
 {
-    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    double product = 1, sum = 0;
+    for (int i = 0; i < window->rank; i++) {
+        product *= (double)window->axes[i].kernel;
+        sum += (double)window->axes[i].kernel;
+    }
+    return product > 4 * sum;
+}
+
+static struct passes passes_over(const struct value *x, const struct window *window)
+{
+    struct passes passes = {is_worth_separating(window) ? window->rank : 1};
     for (int i = 0; i < window->rank; i++) {
         const struct window_axis *axis = &window->axes[i];
-        int64_t reach = (axis->count - 1) * axis->stride + axis->span;
-        before[2 + i] = axis->before;
-        after[2 + i] = MAX(reach - axis->before - x->shape.dims[2 + i], 0);
+        int own = passes.count > 1 ? i : 0;
+        for (int pass = 0; pass < passes.count; pass++)
+            passes.along[pass][i] =
+                (struct sliding){pass < own ? x->shape.dims[2 + i] : axis->count, 1, 1, 1, 0};
+        passes.along[own][i] =
+            (struct sliding){axis->count, axis->kernel, axis->stride, axis->dilation, axis->before};
     }
-    x = v_frame(x, before, after, fill);
-    for (int i = 0; i < window->rank; i++) {
-        const struct window_axis *axis = &window->axes[i];
-        x = v_windows(x, 2 + i, axis->kernel, axis->stride, axis->dilation);
-        x = v_slice(x, 2 + i, 0, axis->count, 1);
-    }
+    return passes;
+}
+
+static struct value *pool(enum scalar_op op, struct value *x, const struct window *window)
+{
+    struct passes passes = passes_over(x, window);
+    for (int pass = 0; pass < passes.count; pass++)
+        x = v_fold_windows(op, x, NULL, passes.along[pass]);
     return x;
 }
 
@@ -40,19 +59,7 @@ static unsigned kernel_axes(const struct value *windows)
     return axes_from(windows, windows->shape.rank / 2 + 1);
 }
 
-static struct value *fold_windows(enum scalar_op op, struct value *windows)
-{
-    return v_squeeze(v_reduce(op, windows, kernel_axes(windows)), kernel_axes(windows));
-}
-
 /* ---- MaxPool and MaxUnpool ---- */
-
-static struct value *lowest(const struct value *x)
-{
-    if (dtype_is_float(x->dtype))
-        return v_like(x, -INFINITY);
-    return v_integer(x->lowering, x->dtype, scalar_identity(OP_MAX, x->dtype).i);
-}
 
 /* Each element's number, if the spatial axes of an image of this shape are counted last first. */
 static struct value *column_major_numbers(struct lowering *lowering, struct shape shape)
@@ -66,28 +73,36 @@ static struct value *column_major_numbers(struct lowering *lowering, struct shap
     return v_flatten(v_permute(v_reshape(v_iota(lowering, shape_count(&shape)), reversed), order));
 }
 
-/* Where in x each window has its first maximum. */
-static struct value *peak_indices(const struct call *call, struct value *x,
-                                  const struct window *window, struct value *windows)
+/* For each window of x, the least of the `numbers` at which it has its peak. */
+static struct value *first_at_peak(struct value *x, struct value *numbers, struct value *peaks,
+                                   const struct sliding *along)
 {
-    struct value *none = v_integer(call->lowering, DTYPE_INT32, INT32_MAX);
-    struct value *numbers = v_reshape(v_iota(call->lowering, v_count(x)), x->shape);
-    struct value *found = is_extreme(windows, v_reduce(OP_MAX, windows, kernel_axes(windows)));
-    struct value *indices =
-        fold_windows(OP_MIN, v_where(found, windows_of(numbers, window, none), none));
-    if (attr_flag(call, "storage_order", false))
-        indices = v_gather(column_major_numbers(call->lowering, x->shape), 0, indices, 0);
-    return v_cast(indices, DTYPE_INT64);
+    struct value *none = v_integer(x->lowering, DTYPE_INT32, INT32_MAX);
+    struct value *windows = v_padded_windows(x, along, NULL);
+    while (peaks->shape.rank < windows->shape.rank)
+        peaks = v_unsqueeze(peaks, peaks->shape.rank);
+    numbers = v_where(is_extreme(windows, peaks), v_padded_windows(numbers, along, none), none);
+    return v_squeeze(v_reduce(OP_MIN, numbers, kernel_axes(windows)), kernel_axes(windows));
 }
 
 static struct value *lower_max_pool(struct call *call)
 {
     struct value *x = call->inputs[0];
+    struct shape shape = x->shape;
     struct window window = pool_window(call, x);
-    struct value *windows = windows_of(x, &window, lowest(x));
-    if (call->output_count > 1)
-        call_output(call, 1, peak_indices(call, x, &window, windows));
-    return fold_windows(OP_MAX, windows);
+    if (call->output_count == 1)
+        return pool(OP_MAX, x, &window);
+    struct value *numbers = v_reshape(v_iota(call->lowering, v_count(x)), shape);
+    struct passes passes = passes_over(x, &window);
+    for (int pass = 0; pass < passes.count; pass++) {
+        struct value *peaks = v_fold_windows(OP_MAX, x, NULL, passes.along[pass]);
+        numbers = first_at_peak(x, numbers, peaks, passes.along[pass]);
+        x = peaks;
+    }
+    if (attr_flag(call, "storage_order", false))
+        numbers = v_gather(column_major_numbers(call->lowering, shape), 0, numbers, 0);
+    call_output(call, 1, v_cast(numbers, DTYPE_INT64));
+    return x;
 }
 
 static struct shape unpooled_shape(struct call *call, const struct value *x)
@@ -142,8 +157,7 @@ static struct value *window_populations(const struct call *call, const struct va
         counted.dims[2 + i] = size;
         whole &= axis->before == 0 && (axis->count - 1) * axis->stride + axis->span <= size;
     }
-    return whole ? NULL
-                 : fold_windows(OP_ADD, windows_of(v_expand(v_like(x, 1), counted), &window, NULL));
+    return whole ? NULL : pool(OP_ADD, v_expand(v_like(x, 1), counted), &window);
 }
 
 /* Whether ONNX Runtime takes for padding even what a window covers beyond the pads. */
@@ -158,11 +172,14 @@ struct value *average_pool(const struct call *call, struct value *x)
 {
     v_expect(x, FLOATS, "the input");
     struct window window = pool_window(call, x);
-    struct value *windows = windows_of(x, &window, NULL);
+    struct value *sums = pool(OP_ADD, x, &window);
     struct value *populations = counts_overhang(call) ? NULL : window_populations(call, x, window);
     if (populations)
-        return v_div(fold_windows(OP_ADD, windows), v_with(OP_MAX, populations, 1));
-    return v_squeeze(mean_over(windows, kernel_axes(windows)), kernel_axes(windows));
+        return v_div(sums, v_with(OP_MAX, populations, 1));
+    double taps = 1;
+    for (int i = 0; i < window.rank; i++)
+        taps *= (double)window.axes[i].kernel;
+    return v_with(OP_DIV, sums, taps);
 }
 
 static struct value *lower_average_pool(struct call *call)
@@ -170,18 +187,18 @@ static struct value *lower_average_pool(struct call *call)
     return average_pool(call, call->inputs[0]);
 }
 
-static struct value *read_p_norm(const struct call *call, struct value *x, unsigned axes)
+static double read_p(const struct call *call)
 {
     int64_t p = attr_int(call, "p", 2);
     REQUIRE_BY_SPEC(call, p >= 1, "p must be at least 1, not %" PRId64, p);
-    return p_norm(x, axes, (double)p);
+    return (double)p;
 }
 
 static struct value *lower_lp_pool(struct call *call)
 {
     struct window window = pool_window(call, call->inputs[0]);
-    struct value *windows = windows_of(call->inputs[0], &window, NULL);
-    return v_squeeze(read_p_norm(call, windows, kernel_axes(windows)), kernel_axes(windows));
+    double p = read_p(call);
+    return p_root(pool(OP_ADD, p_powers(call->inputs[0], p), &window), p);
 }
 
 static struct value *lower_global_pool(struct call *call)
@@ -190,7 +207,7 @@ static struct value *lower_global_pool(struct call *call)
     require_channels(call, x);
     unsigned axes = axes_from(x, 2);
     if (call->variant == OP_POW)
-        return read_p_norm(call, x, axes);
+        return p_norm(x, axes, read_p(call));
     return call->variant == OP_MAX ? v_reduce(OP_MAX, x, axes) : mean_over(x, axes);
 }
 
