@@ -26,7 +26,7 @@ static bool is_function(enum scalar_op op)
 /* Each file that is left out saves the compiler from parsing it. */
 static void add_operations(struct shader *shader, const struct prim *prim)
 {
-    bool math = false, longs = false, doubles = false, double_math = false;
+    bool math = prim->kind == PRIM_ATTENTION, longs = false, doubles = false, double_math = false;
     for (const struct expr *expr = prim->exprs; expr < prim->exprs + prim->expr_count; expr++) {
         longs |= dtype_is_wide(expr->dtype);
         doubles |= expr->dtype == DTYPE_FLOAT64;

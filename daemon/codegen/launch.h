@@ -49,6 +49,8 @@ struct launch {
     int lane_dim;     /* Along which each step takes four elements, or NO_DIM. */
     int strip_dim;    /* Along which an invocation gives STRIP results, or NO_DIM. */
 
+    /* For a row: after which pass an expression is known for all of it; 0 if it is not. */
+    uint8_t known_after[MAX_EXPRS], passes_done;
     bool varies[MAX_EXPRS]; /* From lane to lane. */
     struct operand operands[MAX_EXPRS], out;
     int binding_count, uniform_count;

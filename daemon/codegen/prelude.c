@@ -252,7 +252,7 @@ static void write_lane(struct launch *launch, int number, int lane, const char *
     if (needs_wrap(expr))
         WRITE(launch, "wrap_%s", dtype_name(expr->dtype));
     WRITE(launch, "(");
-    if (expr->op == OP_FOLDED) {
+    if (expr->op == OP_FOLDED || expr->op == OP_PRIOR) {
         WRITE(launch, launch->varies[number] ? "folded[%d])" : "folded)", lane);
         return;
     }
@@ -277,32 +277,37 @@ static void write_operation(struct launch *launch, int number)
     WRITE(launch, ");\n");
 }
 
+static void write_step(struct launch *launch, int number)
+{
+    const struct expr *expr = &launch->prim->exprs[number];
+    if (launch->known_after[number] && launch->known_after[number] <= launch->passes_done)
+        WRITE(launch, "    %s t%d = known%d;\n", type_name(expr->dtype, false), number, number);
+    else if (expr_is_uniform(launch->prim, expr))
+        write_uniform_load(launch, number);
+    else if (expr_reads(expr))
+        write_load(launch, number);
+    else
+        write_operation(launch, number);
+}
+
 /* Computes what one or two expressions need, each into a variable named for its number. */
 static void write_steps(struct launch *launch, int first, int second)
 {
-    const struct prim *prim = launch->prim;
     bool for_first[MAX_EXPRS], for_second[MAX_EXPRS];
-    prim_reach(prim, first, for_first);
-    prim_reach(prim, second, for_second);
-    for (int i = 0; i < prim->expr_count; i++) {
-        if (!for_first[i] && !for_second[i])
-            continue;
-        if (expr_is_uniform(prim, &prim->exprs[i]))
-            write_uniform_load(launch, i);
-        else if (expr_reads(&prim->exprs[i]))
-            write_load(launch, i);
-        else
-            write_operation(launch, i);
-    }
+    prim_reach(launch->prim, first, for_first);
+    prim_reach(launch->prim, second, for_second);
+    for (int i = 0; i < launch->prim->expr_count; i++)
+        if (for_first[i] || for_second[i])
+            write_step(launch, i);
 }
 
 static void write_root(struct launch *launch, enum root root, enum dtype dtype, bool lanes,
-                       const char *name)
+                       const char *signature)
 {
     int number = launch->prim->roots[root];
     if (number == NO_EXPR)
         return;
-    WRITE(launch, "%s %s()\n{\n", type_name(dtype, lanes), name);
+    WRITE(launch, "%s %s\n{\n", type_name(dtype, lanes), signature);
     write_steps(launch, number, NO_EXPR);
     WRITE(launch, "    return %s(t%d);\n}\n", spreader(dtype, lanes), number);
 }
@@ -373,7 +378,7 @@ static void write_finish(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
     bool lanes = results_have_lanes(launch);
-    if (prim->kind == PRIM_MAP)
+    if (prim->kind == PRIM_MAP || prim->kind == PRIM_ROW)
         WRITE(launch, "void finish()\n{\n");
     else
         WRITE(launch, "void finish(%s folded)\n{\n", type_name(prim->fold_dtype, lanes));
@@ -384,6 +389,42 @@ static void write_finish(struct launch *launch)
     WRITE(launch, ";\n");
     write_stores(launch, lanes);
     WRITE(launch, "}\n");
+}
+
+/* Ends a pass over a row. What follows from its fold alone is computed once, not for each term. */
+static void write_pass_end(struct launch *launch, const char *name)
+{
+    const struct prim *prim = launch->prim;
+    int pass = launch->passes_done + 1;
+    for (int i = 0; i < prim->expr_count; i++)
+        if (launch->known_after[i] == pass)
+            WRITE(launch, "%s known%d;\n", type_name(prim->exprs[i].dtype, false), i);
+    WRITE(launch, "void %s(float folded)\n{\n", name);
+    for (int i = 0; i < prim->expr_count; i++) {
+        if (expr_is_same_along_row(prim, i) && launch->known_after[i] <= pass)
+            write_step(launch, i);
+        if (launch->known_after[i] == pass)
+            WRITE(launch, "    known%d = t%d;\n", i, i);
+    }
+    WRITE(launch, "}\n");
+    launch->passes_done++;
+}
+
+static void write_passes(struct launch *launch, bool lanes)
+{
+    const struct prim *prim = launch->prim;
+    write_locator(launch, "step", ROLE_SERIAL, prim->rank - 1);
+    if (prim->roots[ROOT_PRIOR] != NO_EXPR) {
+        WRITE_HEAD(launch, "#define PRIOR_FOLD(a, b) op_%s(a, b)\n#define PRIOR_IDENTITY VALUE(",
+                   scalar_op_info(prim->prior_fold)->name);
+        write_constant(launch, &launch->codegen->head, prim->fold_dtype,
+                       scalar_identity(prim->prior_fold, prim->fold_dtype));
+        WRITE_HEAD(launch, ")\n");
+    }
+    write_root(launch, ROOT_PRIOR, prim->fold_dtype, lanes, "prior_term()");
+    write_pass_end(launch, "take_prior");
+    write_root(launch, ROOT_TERM, prim->fold_dtype, lanes, "term()");
+    write_pass_end(launch, "take_folded");
 }
 
 static void write_fold(struct launch *launch)
@@ -399,12 +440,18 @@ static void write_fold(struct launch *launch)
                scalar_op_info(prim->fold)->name);
     write_locator(launch, "run", ROLE_SERIAL, prim_last_dim(prim, ROLE_SERIAL) - 1);
     write_locator(launch, "row", ROLE_ROW, prim_last_dim(prim, ROLE_ROW));
-    write_root(launch, ROOT_TERM, dtype, lanes, "term");
-    write_root(launch, ROOT_SEED, dtype, lanes, "seed");
-    write_root(launch, ROOT_KEY, DTYPE_INT32, false, "key");
+    if (prim->kind == PRIM_ROW)
+        write_passes(launch, lanes);
+    else if (prim->kind == PRIM_ATTENTION)
+        write_root(launch, ROOT_TERM, dtype, false, "score(float folded)");
+    else
+        write_root(launch, ROOT_TERM, dtype, lanes, "term()");
+    write_root(launch, ROOT_SEED, dtype, lanes, "seed()");
+    write_root(launch, ROOT_KEY, DTYPE_INT32, false, "key()");
     write_factor(launch, ROOT_LEFT, "left");
     write_factor(launch, ROOT_RIGHT, "right");
-    if (prim->roots[ROOT_LEFT] != NO_EXPR)
+    write_factor(launch, ROOT_KEYS, "keys");
+    if (prim->kind == PRIM_MATMUL)
         write_left_place(launch);
 }
 

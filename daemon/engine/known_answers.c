@@ -8,7 +8,7 @@ enum {
     OPSET = 12,   /* The last in which ReduceSum's axes are an attribute. */
     LARGEST = 61, /* Of the operands, which are whole, so that sums are exact in any order. */
     WINDOW = 3,   /* The side of the pool's and the convolution's. */
-    MAX_OPERANDS = 2,
+    MAX_OPERANDS = 3,
 };
 
 /* An op, and how the host computes one element of its result. */
@@ -19,6 +19,7 @@ struct question {
     struct attribute attribute;
     float tolerance; /* Relative. */
     bool indexed;    /* The second operand is of integers. */
+    int opset;       /* If not OPSET. */
 };
 
 static float operand(int which, int64_t at)
@@ -113,6 +114,30 @@ static float convolved(const struct question *question, int64_t at)
     return sum;
 }
 
+static float softmax(const struct question *question, int64_t at)
+{
+    int64_t width = question->result.dims[1], first = at - at % width;
+    double sum = 0;
+    for (int64_t i = first; i < first + width; i++)
+        sum += exp(operand(0, i) - operand(0, at));
+    return (float)(1 / sum);
+}
+
+static float attended(const struct question *question, int64_t at)
+{
+    int64_t width = question->result.dims[3], query = at - at % width;
+    double sum = 0, total = 0;
+    for (int64_t key = 0; key < shape_count(&question->operands[1]); key += width) {
+        double dot = 0;
+        for (int64_t i = 0; i < width; i++)
+            dot += operand(0, query + i) * operand(1, key + i);
+        double power = exp(dot * question->attribute.floats[0]);
+        sum += power * operand(2, key + at % width);
+        total += power;
+    }
+    return (float)(sum / total);
+}
+
 #define INTS(name, is_list, count, ...)                                \
     {                                                                  \
         name, ATTRIBUTE_INT, is_list, count, .ints = (const int64_t[]) \
@@ -136,6 +161,14 @@ static const struct question questions[] = {
     {"MatMul", product, {{2, {20, 36}}, {2, {36, 64}}}, {2, {20, 64}}},
     {"MatMul", product, {{2, {1, 160}}, {2, {160, 32}}}, {2, {1, 32}}},
     {"MatMul", product, {{2, {6, 8}}, {2, {8, 8}}}, {2, {6, 8}}},
+    {"Softmax", softmax, {{2, {6, 200}}}, {2, {6, 200}}, .tolerance = 1e-4F},
+    {"Attention",
+     attended,
+     {{4, {1, 1, 6, 16}}, {4, {1, 1, 40, 16}}, {4, {1, 1, 40, 16}}},
+     {4, {1, 1, 6, 16}},
+     {"scale", ATTRIBUTE_FLOAT, false, 1, .floats = (const double[]){0x1p-11}},
+     1e-4F,
+     .opset = 23},
     {"MaxPool",
      pooled,
      {{4, {1, 8, 7, 7}}},
@@ -179,7 +212,7 @@ static void add_nodes(struct graph *graph, struct parts *parts)
             "",
             "",
             asked->op,
-            OPSET,
+            asked->opset ? asked->opset : OPSET,
             0,
             1,
             asked->attribute.name != NULL,
@@ -190,10 +223,10 @@ static void add_nodes(struct graph *graph, struct parts *parts)
         const struct question *asked = &questions[i];
         struct node *node = &parts->nodes[i];
         node->inputs = add_slot(graph, parts, "first", DTYPE_FLOAT32, asked->operands[0]);
-        node->input_count = asked->operands[1].rank ? 2 : 1;
-        if (node->input_count == 2)
-            add_slot(graph, parts, "second", asked->indexed ? DTYPE_INT32 : DTYPE_FLOAT32,
-                     asked->operands[1]);
+        node->input_count = 1;
+        while (node->input_count < MAX_OPERANDS && asked->operands[node->input_count].rank)
+            add_slot(graph, parts, "other", asked->indexed ? DTYPE_INT32 : DTYPE_FLOAT32,
+                     asked->operands[node->input_count++]);
     }
 }
 

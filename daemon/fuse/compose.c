@@ -30,7 +30,7 @@ static bool can_split(const struct prim *prim, int dim)
 {
     enum role role = prim->dims[dim].role;
     return prim->rank < MAX_DIMS && role != ROLE_COLUMN &&
-           (role != ROLE_SERIAL || prim->kind == PRIM_REDUCE);
+           (role != ROLE_SERIAL || prim->kind == PRIM_REDUCE || prim->kind == PRIM_ROW);
 }
 
 static int digit_moved_by(const struct view *order, int64_t stride)
@@ -166,7 +166,7 @@ bool compose_producer(struct prim *prim, int load, const struct prim *producer)
     return true;
 }
 
-static void order_dims_by(struct prim *prim, const struct view *view)
+void order_dims_by(struct prim *prim, const struct view *view)
 {
     int order[MAX_DIMS];
     for (int dim = 0; dim < prim->rank; dim++) {

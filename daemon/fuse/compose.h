@@ -10,4 +10,7 @@ bool compose_producer(struct prim *prim, int load, const struct prim *producer);
 /* Applies the map that alone reads its result, by `load`, and writes that map's result instead. */
 bool compose_consumer(struct prim *prim, struct prim *consumer, int load);
 
+/* Puts the dimensions in the order of a view's strides. They must all be of one role. */
+void order_dims_by(struct prim *prim, const struct view *view);
+
 #endif

@@ -3,11 +3,10 @@
 static int64_t reads_by(const struct prim *prim, int number, const bool *in_term)
 {
     const struct expr *expr = &prim->exprs[number];
-    if (expr->op != OP_LOAD || number == prim->roots[ROOT_LEFT] ||
-        number == prim->roots[ROOT_RIGHT])
+    if (expr->op != OP_LOAD || prim_is_factor(prim, number))
         return expr->view.storage->count + 1;
-    if (in_term[number] || prim->kind == PRIM_SCAN)
-        return prim_size(prim);
+    if (in_term[number] || prim_stores_throughout(prim))
+        return prim_size(prim) / prim_extent(prim, ROLE_COLUMN);
     return prim_size(prim) / prim_extent(prim, ROLE_SERIAL);
 }
 
@@ -42,6 +41,7 @@ static void note_writer(struct dataflow *flow, int place)
     int cost = root_cost(prim, ROOT_RESULT);
     out->writers++;
     out->writer = place;
+    out->origin = prim->kind == PRIM_MAP ? out->origin : place;
     out->constant &= !prim_has_faults(prim); /* A fault must reach each request. */
     for (int i = 0; i < prim->expr_count; i++) {
         const struct expr *expr = &prim->exprs[i];
@@ -49,6 +49,7 @@ static void note_writer(struct dataflow *flow, int place)
             continue;
         const struct usage *in = usage_of(flow, &expr->view);
         out->constant &= in->constant;
+        out->origin = MAX(out->origin, in->origin);
         if (!expr_needs_binding(prim, expr))
             continue;
         pure &= expr->op == OP_LOAD && in->pure_cost != NOT_PURE;
@@ -70,12 +71,14 @@ static void start_usage(struct dataflow *flow, const struct segment_end *end)
         usage->constant = storage->source == SOURCE_HOST || storage->source == SOURCE_INDEX ||
                           (storage->source == SOURCE_COMPUTED && !usage->exported);
         usage->pure_cost = NOT_PURE;
+        usage->origin = NO_ORIGIN;
     }
 }
 
 void survey_prims(struct dataflow *flow, const struct segment_end *end)
 {
     start_usage(flow, end);
+    flow->prim_count = 0;
     flow->prims = LOWER_NEW(flow->lowering, struct prim *, flow->lowering->prim_count);
     for (struct prim *prim = flow->lowering->first_prim; prim; prim = prim->next) {
         flow->prims[flow->prim_count++] = prim;

@@ -6,13 +6,15 @@
 #include "walk/segment.h"
 
 enum {
-    NOT_PURE = -1
+    NOT_PURE = -1,
+    NO_ORIGIN = -1,
 };
 
 /* How the primitives that are left use a storage. */
 struct usage {
     int writers, readers;
     int writer;    /* The last, as a place in the flow's list. */
+    int origin;    /* The last place that it follows from and that is no map, or NO_ORIGIN. */
     int64_t reads; /* Of elements; more than it has if it is read other than by plain loads. */
     bool exported;
     bool constant; /* The same for every request, and so computed once. */

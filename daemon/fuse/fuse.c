@@ -1,103 +1,19 @@
 #include "fuse/fuse.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "codegen/kernel.h"
 #include "fuse/compose.h"
+#include "fuse/trial.h"
 
 enum {
     /* Index arithmetic up to this cost is cheaper to repeat than to read. */
     CHEAP_TO_REPEAT = 16,
-    /* The arithmetic in one kernel's text. Every client waits while a driver compiles it, and that
-     * time grows faster than the text. */
-    MAX_CODE_COST = 480,
 };
 
-_Static_assert((int)MAX_CODE_COST < (int)LOOPING_COST, "what loops is not fused");
-
-/* A primitive being tried out. */
-struct trial_prim {
-    struct prim prim;
-    struct expr exprs[MAX_EXPRS];
-};
-
-static struct prim *trial_from(struct trial_prim *trial, const struct prim *prim)
+static bool is_read_in_each_pass(const struct prim *row, int load)
 {
-    trial->prim = *prim;
-    trial->prim.exprs =
-        memcpy(trial->exprs, prim->exprs, (size_t)prim->expr_count * sizeof(struct expr));
-    return &trial->prim;
-}
-
-/* How much of a dimension stays together however the primitive is cut. */
-static int64_t uncut_extent(const struct prim *prim, int dim)
-{
-    if (prim->dims[dim].role == ROLE_COLUMN)
-        return MIN(prim->dims[dim].extent, prim->panel);
-    return prim->dims[dim].role == ROLE_SERIAL ? prim->dims[dim].extent : 1;
-}
-
-static bool within_reach(const struct dataflow *flow, const struct prim *prim,
-                         const struct view *view)
-{
-    int64_t reach = MAX(view->span - 1, 0) * view->step;
-    for (int i = 0; i < prim->rank; i++)
-        reach += (uncut_extent(prim, i) - 1) * llabs(view->strides[i]);
-    return reach < longest_reach(flow->lowering, view);
-}
-
-static int64_t code_cost(const struct dataflow *flow, const struct prim *prim)
-{
-    int64_t cost = 0;
-    for (int root = 0; root < ROOT_COUNT; root++)
-        cost += root_cost(prim, (enum root)root);
-    return prim->kernel ? cost * prim->kernel->epilogue_copies(prim, flow->limits) : cost;
-}
-
-static bool fits_one_kernel(const struct dataflow *flow, const struct prim *prim)
-{
-    int uniforms = 32 + 5 * prim->rank; /* For the loops and the result. */
-    for (int i = 0; i < prim->expr_count; i++) {
-        const struct expr *expr = &prim->exprs[i];
-        uniforms += expr->fault != 0;
-        if (!expr_reads(expr))
-            continue;
-        uniforms += expr_is_uniform(prim, expr) ? 2 : 5 + prim->rank;
-        if (!within_reach(flow, prim, &expr->view))
-            return false;
-    }
-    return uniforms <= MAX_UNIFORMS && within_reach(flow, prim, &prim->out) &&
-           prim_bindings(prim) <= flow->limits->bindings && code_cost(flow, prim) <= MAX_CODE_COST;
-}
-
-static void adopt(struct dataflow *flow, struct prim *prim, const struct prim *trial)
-{
-    count_reads(flow, prim, -1);
-    struct expr *room = prim->exprs;
-    int capacity = prim->expr_capacity;
-    if (capacity < trial->expr_count) {
-        capacity = MIN(2 * trial->expr_count, MAX_EXPRS);
-        room = LOWER_NEW(flow->lowering, struct expr, capacity);
-    }
-    *prim = *trial;
-    prim->exprs = memcpy(room, trial->exprs, (size_t)trial->expr_count * sizeof *room);
-    prim->expr_capacity = capacity;
-    count_reads(flow, prim, 1);
-}
-
-/* The one primitive that writes all that a plain load reads, if nothing else needs it stored. */
-static const struct prim *sole_writer(const struct dataflow *flow, const struct prim *prim,
-                                      int load)
-{
-    const struct expr *expr = &prim->exprs[load];
-    if (expr->op != OP_LOAD || load == prim->roots[ROOT_LEFT] || load == prim->roots[ROOT_RIGHT])
-        return NULL;
-    const struct usage *usage = usage_of(flow, &expr->view);
-    if (usage->writers != 1 || usage->exported || expr->view.storage->source != SOURCE_COMPUTED)
-        return NULL;
-    const struct prim *writer = flow->prims[usage->writer];
-    return writer->roots[ROOT_PLACE] == NO_EXPR ? writer : NULL;
+    bool in_prior[MAX_EXPRS], in_term[MAX_EXPRS];
+    prim_reach(row, row->roots[ROOT_PRIOR], in_prior);
+    prim_reach(row, row->roots[ROOT_TERM], in_term);
+    return in_prior[load] || in_term[load];
 }
 
 static bool worth_inlining(const struct dataflow *flow, const struct prim *prim, int load)
@@ -107,6 +23,8 @@ static bool worth_inlining(const struct dataflow *flow, const struct prim *prim,
         return false;
     const struct usage *usage = usage_of(flow, &writer->out);
     bool read_once = usage->reads <= writer->out.storage->count;
+    if (prim->kind == PRIM_ROW && is_read_in_each_pass(prim, load))
+        read_once &= root_cost(writer, ROOT_RESULT) <= CHEAP_TO_REPEAT;
     if (usage->pure_cost != NOT_PURE)
         return read_once || usage->pure_cost <= CHEAP_TO_REPEAT;
     return read_once && usage->constant == usage_of(flow, &prim->out)->constant;
@@ -156,7 +74,7 @@ static bool become_epilogue(struct dataflow *flow, struct prim *map, int load)
         !fits_one_kernel(flow, &joined.prim))
         return false;
     /* A matmul also finishes columns past its last, whose sums must not raise a fault. */
-    if (writer->kind == PRIM_MATMUL && prim_has_faults(map))
+    if (writer->roots[ROOT_RIGHT] != NO_EXPR && prim_has_faults(map))
         return false;
     adopt(flow, map, &joined.prim);
     drop_if_unread(flow, usage->writer);
@@ -172,12 +90,19 @@ static void join_producer(struct dataflow *flow, struct prim *prim)
             return;
 }
 
-void fuse_prims(struct dataflow *flow)
+static void inline_into(struct dataflow *flow, bool rows)
 {
     for (int place = flow->prim_count - 1; place >= 0; place--)
-        if (flow->prims[place])
+        if (flow->prims[place] && (flow->prims[place]->kind == PRIM_ROW) == rows)
             inline_producers(flow, place);
+}
+
+/* A row computes its operands in each pass, so it takes only the maps that are no epilogue. */
+void fuse_prims(struct dataflow *flow)
+{
+    inline_into(flow, false);
     for (int place = 0; place < flow->prim_count; place++)
         if (flow->prims[place])
             join_producer(flow, flow->prims[place]);
+    inline_into(flow, true);
 }

@@ -53,6 +53,29 @@ void prim_reach(const struct prim *prim, int root, bool *reached)
                 reached[prim->exprs[i].args[arg]] = true;
 }
 
+void prim_prune(struct prim *prim)
+{
+    bool needed[MAX_EXPRS] = {false}, reached[MAX_EXPRS];
+    for (int root = 0; root < ROOT_COUNT; root++) {
+        prim_reach(prim, prim->roots[root], reached);
+        for (int i = 0; i < prim->expr_count; i++)
+            needed[i] |= reached[i];
+    }
+    int renumbered[MAX_EXPRS], count = 0;
+    for (int i = 0; i < prim->expr_count; i++) {
+        struct expr *expr = &prim->exprs[i];
+        for (int arg = 0; arg < 3 && expr->args[arg] != NO_EXPR; arg++)
+            expr->args[arg] = renumbered[expr->args[arg]];
+        renumbered[i] = count;
+        if (needed[i])
+            prim->exprs[count++] = *expr;
+    }
+    prim->expr_count = count;
+    for (int root = 0; root < ROOT_COUNT; root++)
+        if (prim->roots[root] != NO_EXPR)
+            prim->roots[root] = renumbered[prim->roots[root]];
+}
+
 void prim_permute(struct prim *prim, const int *order)
 {
     struct dim dims[MAX_DIMS];
@@ -172,6 +195,17 @@ bool expr_is_uniform(const struct prim *prim, const struct expr *expr)
         return false;
     struct range range = view_range(prim, &expr->view);
     return range.first == range.last;
+}
+
+bool expr_is_same_along_row(const struct prim *prim, int number)
+{
+    bool reached[MAX_EXPRS];
+    prim_reach(prim, number, reached);
+    for (int i = 0; i <= number; i++)
+        for (int dim = 0; reached[i] && expr_reads(&prim->exprs[i]) && dim < prim->rank; dim++)
+            if (prim->dims[dim].role == ROLE_SERIAL && prim->exprs[i].view.strides[dim] != 0)
+                return false;
+    return true;
 }
 
 bool expr_needs_binding(const struct prim *prim, const struct expr *expr)

@@ -67,6 +67,16 @@ enum prim_kind {
     PRIM_REDUCE, /* out = RESULT(the fold of TERM over the serial dimensions) */
     PRIM_SCAN,   /* out = RESULT(the fold of SEED and TERM so far), anew where KEY changes */
     PRIM_MATMUL, /* out = RESULT(the sum of LEFT * RIGHT over the serial dimensions) */
+    /* Fusion makes these two of the others. */
+    PRIM_ROW, /* out = RESULT(the folds of PRIOR and then TERM), at each serial position too */
+    PRIM_ATTENTION, /* out = RESULT(the sum of softmax(TERM(LEFT . KEYS)) * RIGHT) */
+};
+
+/* What attention makes of a row of scores whose softmax is NaN. */
+enum undefined_rows {
+    ROWS_STAY_NAN,
+    ROWS_ZERO_IF_MASKED, /* Zeros if all its scores are -inf. */
+    ROWS_ZERO,
 };
 
 enum root {
@@ -75,8 +85,10 @@ enum root {
     ROOT_TERM,
     ROOT_SEED,
     ROOT_KEY,
-    ROOT_LEFT, /* These two are loads, of which this may be padded. */
+    ROOT_PRIOR,
+    ROOT_LEFT, /* These three, the factors, are loads, of which this may be padded. */
     ROOT_RIGHT,
+    ROOT_KEYS, /* Attention's LEFT and KEYS have their depth as their views' `span`. */
     ROOT_COUNT,
 };
 
@@ -104,9 +116,12 @@ struct prim {
     struct expr *exprs;
 
     enum scalar_op fold; /* OP_ADD, OP_MUL, OP_MIN or OP_MAX. */
+    enum scalar_op prior_fold;
     enum dtype fold_dtype;
     bool exclusive; /* A scan that leaves out the element itself. */
     bool convolves; /* A matmul whose rows are windows. */
+    enum undefined_rows undefined_rows;
+    struct long_fold *long_fold; /* A reduction that must yet be put in stages. */
 
     /* Set once a kernel has had the operands laid out for itself. */
     const struct kernel *kernel;
@@ -127,6 +142,18 @@ static inline bool expr_reads(const struct expr *expr)
     return expr->op == OP_LOAD || expr->op == OP_LOOKUP || expr->op == OP_PADDED;
 }
 
+static inline bool prim_is_factor(const struct prim *prim, int expr)
+{
+    return expr == prim->roots[ROOT_LEFT] || expr == prim->roots[ROOT_RIGHT] ||
+           expr == prim->roots[ROOT_KEYS];
+}
+
+/* Whether it stores a result at each serial position, and not one for them all. */
+static inline bool prim_stores_throughout(const struct prim *prim)
+{
+    return prim->kind == PRIM_SCAN || prim->kind == PRIM_ROW;
+}
+
 /* 1 for NO_DIM. */
 static inline int64_t dim_extent(const struct prim *prim, int dim)
 {
@@ -141,6 +168,8 @@ int prim_last_dim(const struct prim *prim, enum role role);
 /* Sets `reached` for the expressions that `root` depends on, and clears it for the others. */
 void prim_reach(const struct prim *prim, int root, bool *reached);
 
+/* Drops the expressions that no root depends on. */
+void prim_prune(struct prim *prim);
 /* Drops dimensions of size 1, and joins neighbours that every view walks as one. */
 void prim_simplify(struct prim *prim);
 /* Makes two dimensions of one, the second of extent `inner`. There must be room. */
@@ -161,6 +190,8 @@ int64_t view_footprint(const struct prim *prim, const struct view *view);
 int expr_cost(const struct prim *prim, const struct expr *expr);
 /* Whether a load gives one host element throughout, which a kernel takes as a uniform. */
 bool expr_is_uniform(const struct prim *prim, const struct expr *expr);
+/* Whether it is the same at all serial positions. */
+bool expr_is_same_along_row(const struct prim *prim, int number);
 bool expr_needs_binding(const struct prim *prim, const struct expr *expr);
 
 bool prim_has_faults(const struct prim *prim);

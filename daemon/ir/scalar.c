@@ -22,6 +22,7 @@ static const struct scalar_op_info infos[] = {
     [OP_LOOKUP] = {"lookup", 1, ANY_DTYPE, 2},
     [OP_PADDED] = {"padded", 3, ANY_DTYPE, 2},
     [OP_FOLDED] = {"folded", 0, ANY_DTYPE, 0},
+    [OP_PRIOR] = {"prior", 0, ANY_DTYPE, 0},
     [OP_CAST] = {"cast", 1, ANY_DTYPE, 1},
     [OP_BITCAST] = {"bitcast", 1, NUMBERS, 0},
     [OP_INDEX] = {"index", 1, INTEGERS, 0},

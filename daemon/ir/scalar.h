@@ -19,6 +19,7 @@ enum scalar_op {
      * lies within its own storage. They are loads of SOURCE_INDEX, and so affine in the loops. */
     OP_PADDED,
     OP_FOLDED, /* What a reduction, scan or matmul has accumulated. */
+    OP_PRIOR,  /* What was accumulated before that, for the terms to use. */
 
     /* Conversions: see v_cast(), v_bitcast(), v_index() and v_check_range(). */
     OP_CAST,

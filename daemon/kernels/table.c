@@ -1,8 +1,12 @@
 #include "kernels/table.h"
 
-/* A row for each kernel, the more particular first. The last of each kind takes any primitive. */
+#include "lower/build.h"
+
+/* A row for each kernel, the more particular first. All that lowering makes suits one. */
 #define EACH_KERNEL(ROW) \
     ROW(map)             \
+    ROW(row)             \
+    ROW(attention)       \
     ROW(reduce)          \
     ROW(scan_shared)     \
     ROW(scan)            \
@@ -26,10 +30,26 @@ const struct kernel *kernel_for(const struct prim *prim, const struct device_lim
 {
     if (prim->kernel)
         return prim->kernel;
-    size_t row = 0;
-    while (row < COUNT_OF(kernels) - 1 && !takes(kernels[row], prim, limits))
-        row++;
-    return kernels[row];
+    for (size_t row = 0; row < COUNT_OF(kernels); row++)
+        if (takes(kernels[row], prim, limits))
+            return kernels[row];
+    return NULL;
+}
+
+static void append_laid_out(struct lowering *lowering, struct prim *prim,
+                            const struct device_limits *limits)
+{
+    lowering->node = prim->node;
+    if (prim->long_fold) {
+        lower_long_fold(prim);
+        return;
+    }
+    const struct kernel *kernel = kernel_for(prim, limits);
+    if (kernel->lay_out) {
+        kernel->lay_out(lowering, prim, limits);
+        prim->kernel = kernel;
+    }
+    lower_append(lowering, prim);
 }
 
 void lay_out_operands(struct lowering *lowering, const struct device_limits *limits)
@@ -39,13 +59,7 @@ void lay_out_operands(struct lowering *lowering, const struct device_limits *lim
     lowering->prim_count = 0;
     while (prim) {
         struct prim *next = prim->next;
-        const struct kernel *kernel = kernel_for(prim, limits);
-        if (kernel->lay_out) {
-            lowering->node = prim->node;
-            kernel->lay_out(lowering, prim, limits);
-            prim->kernel = kernel;
-        }
-        lower_append(lowering, prim);
+        append_laid_out(lowering, prim, limits);
         prim = next;
     }
 }

@@ -10,6 +10,8 @@ enum {
     /* The most that one invocation folds. Longer folds go in chunks, for the sake of parallel work
      * and of rounding, and because llvmpipe cuts loops short. */
     LONGEST_FOLD = 1024,
+    /* The most that one group does. */
+    LONGEST_ROW = 65536,
 };
 
 /* The order of a tensor's axes in memory, outermost first. */
@@ -64,6 +66,9 @@ int prim_load_windows(struct prim *prim, struct value *x, const struct sliding *
                       union scalar fill);
 /* Adds the primitive to the segment, or runs it now if its result is the host's. */
 void prim_finish(struct lowering *lowering, struct prim *prim);
+
+/* Adds the stages of a primitive that has a `long_fold`, which take its place (reduce.c). */
+void lower_long_fold(const struct prim *prim);
 
 /*
  * Rows `at` of a v_scan() down the rows of x [n, width] that starts anew wherever the sorted

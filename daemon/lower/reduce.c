@@ -8,6 +8,11 @@ enum {
     CHUNK = 256
 };
 
+struct long_fold {
+    struct value *x, *result;
+    unsigned axes;
+};
+
 static struct shape reduced_shape(const struct value *x, unsigned axes)
 {
     struct shape shape = x->shape;
@@ -70,19 +75,22 @@ static int outermost_axis(const struct value *x, unsigned axes)
     return outermost;
 }
 
-static struct value *reduce_in_stages(enum scalar_op op, struct value *x, unsigned axes,
-                                      int64_t length)
+static struct value *reduce(enum scalar_op op, struct value *x, unsigned axes, int64_t longest);
+
+static struct value *reduce_in_stages(enum scalar_op op, struct value *x, unsigned axes)
 {
+    struct shape shape = reduced_shape(x, axes);
     int axis = outermost_axis(x, axes);
+    int64_t length = v_count(x) / shape_count(&shape);
     int64_t others = length / x->shape.dims[axis];
     if (others > CHUNK / 2)
-        x = v_reduce(op, x, axes & ~AXIS(axis));
+        x = reduce(op, x, axes & ~AXIS(axis), LONGEST_FOLD);
     else
         x = partial_folds(op, x, axes, axis, CHUNK / others);
-    return v_reduce(op, x, AXIS(axis));
+    return reduce(op, x, AXIS(axis), LONGEST_FOLD);
 }
 
-struct value *v_reduce(enum scalar_op op, struct value *x, unsigned axes)
+static struct value *reduce(enum scalar_op op, struct value *x, unsigned axes, int64_t longest)
 {
     v_expect(x, scalar_op_info(op)->takes, "the elements");
     struct shape shape = reduced_shape(x, axes);
@@ -96,10 +104,28 @@ struct value *v_reduce(enum scalar_op op, struct value *x, unsigned axes)
 
     x = value_within_reach(x, axes);
     int64_t length = v_count(x) / shape_count(&shape);
-    if (length > LONGEST_FOLD)
-        return reduce_in_stages(op, x, axes, length);
+    if (length > longest)
+        return reduce_in_stages(op, x, axes);
     struct value *result =
         value_new(x->lowering, x->dtype, shape, layout_like(x), value_is_tiny(x, x->shape));
-    prim_finish(x->lowering, begin_fold(op, x, axes, result));
+    struct prim *prim = begin_fold(op, x, axes, result);
+    if (length > LONGEST_FOLD) {
+        prim->long_fold = LOWER_NEW(x->lowering, struct long_fold, 1);
+        *prim->long_fold = (struct long_fold){x, result, axes};
+    }
+    prim_finish(x->lowering, prim);
     return result;
+}
+
+/* A fold of floats stays whole for now if it could become part of a row. */
+struct value *v_reduce(enum scalar_op op, struct value *x, unsigned axes)
+{
+    bool floats = format_of(x->dtype)->dtype == DTYPE_FLOAT32;
+    return reduce(op, x, axes, floats ? LONGEST_ROW : LONGEST_FOLD);
+}
+
+void lower_long_fold(const struct prim *prim)
+{
+    const struct long_fold *fold = prim->long_fold;
+    value_assign(fold->result, reduce_in_stages(prim->fold, fold->x, fold->axes));
 }

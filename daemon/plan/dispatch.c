@@ -72,7 +72,7 @@ static bool varies_itself(const struct launch *launch, const struct expr *expr)
     if (launch->lane_dim == NO_DIM)
         return false;
     if (expr->op == OP_FOLDED)
-        return results_have_lanes(launch);
+        return results_have_lanes(launch) && launch->prim->kind != PRIM_ROW;
     return expr_reads(expr) && expr->view.strides[launch->lane_dim] != 0;
 }
 
@@ -82,7 +82,7 @@ static void bind_operands(struct planner *planner, struct launch *launch)
     for (int i = 0; i < prim->expr_count; i++) {
         const struct expr *expr = &prim->exprs[i];
         bool scattered = arguments_vary(launch, expr);
-        bool factor = i == prim->roots[ROOT_LEFT] || i == prim->roots[ROOT_RIGHT];
+        bool factor = prim_is_factor(prim, i);
         launch->varies[i] = scattered || varies_itself(launch, expr);
         launch->operands[i] = (struct operand){NO_BINDING, .offset = expr->view.offset};
         if (expr_needs_binding(prim, expr))
@@ -137,15 +137,15 @@ static uint64_t traffic(const struct prim *prim)
     return bytes;
 }
 
-static void measure(const struct prim *prim, struct dispatch *dispatch)
+static int64_t flops(const struct prim *prim)
 {
-    uint64_t size = (uint64_t)prim_size(prim);
-    uint64_t results =
-        prim->kind == PRIM_SCAN ? size : size / (uint64_t)prim_extent(prim, ROLE_SERIAL);
-    uint64_t each_term = (uint64_t)root_cost(prim, ROOT_TERM) + (prim->kind != PRIM_MAP) +
-                         (prim->kind == PRIM_MATMUL);
-    dispatch->flops = size * each_term + results * (uint64_t)root_cost(prim, ROOT_RESULT);
-    dispatch->bytes = traffic(prim);
+    int64_t size = prim_size(prim), terms = size / prim_extent(prim, ROLE_COLUMN);
+    int64_t results = prim_stores_throughout(prim) ? size : size / prim_extent(prim, ROLE_SERIAL);
+    int64_t each_term = root_cost(prim, ROOT_TERM);
+    if (prim->kind == PRIM_ATTENTION)
+        each_term += 2 * prim->exprs[prim->roots[ROOT_KEYS]].view.span;
+    int folding = prim->roots[ROOT_RIGHT] != NO_EXPR ? 2 : prim->kind != PRIM_MAP;
+    return size * folding + terms * each_term + results * root_cost(prim, ROOT_RESULT);
 }
 
 static struct dispatch *make_dispatch(struct planner *planner, const struct prim *prim)
@@ -175,7 +175,8 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     dispatch->group_work = launch.item_work * group_items;
     dispatch->deals_items = launch.deals_items;
     dispatch->nodes = name_nodes(lowering, prim);
-    measure(prim, dispatch);
+    dispatch->flops = (uint64_t)flops(prim);
+    dispatch->bytes = traffic(prim);
     return dispatch;
 }
 

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fuse/attention.h"
 #include "fuse/fuse.h"
+#include "fuse/rows.h"
 #include "kernels/table.h"
 #include "ops/ops.h"
 #include "plan/dispatch.h"
@@ -51,6 +53,10 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     lowering->context = NULL;
     if (trace)
         print_lowered(trace, lowering);
+    survey_prims(flow, &end);
+    fuse_rows(flow);
+    survey_prims(flow, &end);
+    fuse_attention(flow);
     lay_out_operands(lowering, flow->limits);
     survey_prims(flow, &end);
     fuse_prims(flow);

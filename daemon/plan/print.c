@@ -43,10 +43,10 @@ static void print_prim(FILE *out, const struct prim *prim, const char *note)
     enum {
         DEEPEST = 6
     };
-    static const char *const kinds[] = {"map", "reduce", "scan", "matmul"};
+    static const char *const kinds[] = {"map", "reduce", "scan", "matmul", "row", "attend"};
     static const char *const roles[ROLE_COUNT] = {"", "r", "c", "s"};
-    static const char *const roots[ROOT_COUNT] = {" =",    "; place", ";",      "; seed",
-                                                  "; key", "; left",  "; right"};
+    static const char *const roots[ROOT_COUNT] = {
+        " =", "; place", ";", "; seed", "; key", "; prior", "; left", "; right", "; keys"};
     (void)fprintf(out, "  %-6s [", kinds[prim->kind]);
     for (int i = 0; i < prim->rank; i++)
         (void)fprintf(out, "%s%" PRId64 "%s", i ? " " : "", prim->dims[i].extent,

@@ -44,7 +44,8 @@ static const struct {
     {"a = MatMul(x, w); c = Add(a, b); d = Add(c, x); y = Relu(d)", "matmul"},
     {"a = Exp(w); c = MatMul(a, w); d = Transpose(c); y = MatMul(x, d)", "matmul"},
     {"a = Exp(x); unused = Cos(a); y = Neg(a)", "map"},
-    {"a = Exp(x); c = ReduceSum(a); y = Div(a, c)", "map reduce map"},
+    {"a = Exp(x); c = ReduceSum(a); y = Div(a, c)", "map row"},
+    {"a = Exp(x); c = ReduceSum(a); y = Div(b, c)", "reduce map"},
 };
 
 START_TEST(fuses_and_folds)
@@ -128,7 +129,7 @@ END_TEST
 START_TEST(independent_dispatches_share_a_barrier)
 {
     struct graph *graph =
-        model_of("[64, 8]", "a = ReduceMax(x); c = ReduceMin(x); d = Sub(x, a); y = Div(d, c)");
+        model_of("[64, 8]", "a = ReduceMax(x); c = ReduceMin(x); d = Sub(b, a); y = Div(d, c)");
     struct plan *plan = planned(graph, 0, DEVICE_HARDWARE);
     ck_assert_str_eq(kernels_of(plan), "reduce reduce map");
     ck_assert(!plan->dispatches->next->barrier);

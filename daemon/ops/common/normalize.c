@@ -1,6 +1,8 @@
 /* Means, softmax and norms. */
 #include "ops/common/normalize.h"
 
+#include <math.h>
+
 /* Toward 0. The sum may not fit 64 bits, but those of the quotients and the remainders do. */
 static struct value *wide_mean(struct value *x, unsigned axes, double count)
 {
@@ -45,22 +47,33 @@ struct value *p_norm(struct value *x, unsigned axes, double p)
     return p_root(v_reduce(OP_ADD, p_powers(x, p), axes), p);
 }
 
-/* With 0 as the largest element, exp() cannot overflow. */
-static struct value *below_peak(struct value *x, unsigned axes)
+static struct value *peak_of(struct value *x, unsigned axes)
 {
     v_expect(x, FLOATS, "the input");
-    return v_sub(x, v_reduce(OP_MAX, x, axes));
+    return v_reduce(OP_MAX, x, axes);
+}
+
+/* With 0 as the largest element, exp() cannot overflow. fuse/attention.c knows this form. */
+static struct value *softmax_below(struct value *x, struct value *peak, unsigned axes)
+{
+    struct value *powers = v_unary(OP_EXP, v_sub(x, peak));
+    return v_mul(powers, v_div(v_like(x, 1), v_reduce(OP_ADD, powers, axes)));
 }
 
 struct value *softmax(struct value *x, unsigned axes)
 {
-    struct value *powers = v_unary(OP_EXP, below_peak(x, axes));
-    return v_mul(powers, v_div(v_like(x, 1), v_reduce(OP_ADD, powers, axes)));
+    return softmax_below(x, peak_of(x, axes), axes);
+}
+
+struct value *softmax_or_zeros(struct value *x, unsigned axes)
+{
+    struct value *peak = peak_of(x, axes);
+    return v_where(v_with(OP_EQUAL, peak, -INFINITY), v_like(x, 0), softmax_below(x, peak, axes));
 }
 
 struct value *log_softmax(struct value *x, unsigned axes)
 {
-    struct value *shifted = below_peak(x, axes);
+    struct value *shifted = v_sub(x, peak_of(x, axes));
     return v_sub(shifted, v_unary(OP_LOG, v_reduce(OP_ADD, v_unary(OP_EXP, shifted), axes)));
 }
 

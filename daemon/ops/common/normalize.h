@@ -18,6 +18,8 @@ struct value *p_powers(struct value *x, double p);
 struct value *p_root(struct value *sum, double p);
 
 struct value *softmax(struct value *x, unsigned axes);
+/* Gives zeros, not NaN, where all elements are -inf. */
+struct value *softmax_or_zeros(struct value *x, unsigned axes);
 struct value *log_softmax(struct value *x, unsigned axes);
 
 /* The statistics keep the axes with size 1. An RMS norm has no mean. */

@@ -109,12 +109,6 @@ struct value *window_scores(struct value *scores, struct value *own, int64_t lef
     return scores;
 }
 
-struct value *softmax_or_zeros(struct value *scores)
-{
-    struct value *blind = v_with(OP_EQUAL, v_reduce(OP_MAX, scores, AXIS(3)), -INFINITY);
-    return v_where(blind, v_like(scores, 0), softmax(scores, AXIS(3)));
-}
-
 struct value *attend(const struct call *call, struct value *weights, struct value *value)
 {
     expect_heads(call, value, "the values");
@@ -193,7 +187,7 @@ static struct value *masked_softmax(const struct call *call, struct value *score
 {
     bool may_be_blind =
         call_input(call, 3) || call_input(call, 6) || attr_int(call, "left_window_size", -1) >= 0;
-    return may_be_blind ? softmax_or_zeros(scores) : softmax(scores, AXIS(3));
+    return may_be_blind ? softmax_or_zeros(scores, AXIS(3)) : softmax(scores, AXIS(3));
 }
 
 static struct value *lower_attention(struct call *call)

@@ -28,8 +28,6 @@ struct value *key_numbers(const struct value *scores);
 struct value *query_numbers(const struct value *scores);
 /* Hides the keys more than `left` before a query's `own` or `right` after it. -1 is no limit. */
 struct value *window_scores(struct value *scores, struct value *own, int64_t left, int64_t right);
-/* Softmax over the keys. As in ONNX Runtime, a query that sees none gets zeros, not NaN. */
-struct value *softmax_or_zeros(struct value *scores);
 /* Each query's weighted sum of the values. */
 struct value *attend(const struct call *call, struct value *weights, struct value *value);
 

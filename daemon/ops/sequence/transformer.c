@@ -267,7 +267,7 @@ static struct value *sink_softmax(const struct call *call, struct value *scores)
     /* The window of a query that pads a prompt may hold only padding. */
     bool may_be_blind = attr_int(call, "local_window_size", -1) > 0 && scores->shape.dims[2] > 1;
     if (!sink && attr_int(call, "smooth_softmax", 0) != 1)
-        return may_be_blind ? softmax_or_zeros(scores) : softmax(scores, AXIS(3));
+        return may_be_blind ? softmax_or_zeros(scores, AXIS(3)) : softmax(scores, AXIS(3));
     struct shape shape = scores->shape;
     shape.dims[3] = 1;
     sink = sink ? v_reshape(v_cast(sink, scores->dtype), SHAPE(shape.dims[1], 1, 1))
