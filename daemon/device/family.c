@@ -34,20 +34,30 @@
 /* Addresses of 32 bits, less room for the driver's own buffers. */
 #define SMALL_ADDRESS_SPACE (3584 * MIB)
 
+// clang-format off
+/* A buffer that stays mapped stays in the host's memory too, where a card's driver would otherwise
+ * move it to and fro. Small GPUs have slower memory, and can cache only a mapping that ends. */
+#define CARD_STAGING {STAGING_PERSISTENT, 2 * MIB}
+#define SMALL_STAGING {STAGING_MAPPED, 512 * KIB}
+
 /* The faster GPUs come first. A layer such as zink puts the name of the device below it in its
  * own, so over a GPU it joins that GPU's family; but it has none of llvmpipe's habits. */
-// clang-format off
 static const struct family families[] = {
     /* name       pattern                          groups   bind regs reset  memory */
-    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 0,     0, 8, HOST_VARIANTS},
-    {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS},
-    {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS},
-    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 10000, 0, 0, SHARED_VARIANTS},
+    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 0,     0, 8, HOST_VARIANTS,
+     {STAGING_NONE, 4 * MIB}},
+    {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS,
+     CARD_STAGING},
+    {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS,
+     CARD_STAGING},
+    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 10000, 0, 0, SHARED_VARIANTS,
+     CARD_STAGING},
     {"mali",      "\\b(Mali|Immortalis)\\b",       128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
-     CACHED_VARIANTS},
+     CACHED_VARIANTS, SMALL_STAGING},
     {"videocore", "\\b(V3D|VideoCore)\\b",         128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
-     CACHED_VARIANTS},
-    {"generic",   "^",                             128, 64, 8,   128, 500,   0, 0, SHARED_VARIANTS},
+     CACHED_VARIANTS, SMALL_STAGING},
+    {"generic",   "^",                             128, 64, 8,   128, 500,   0, 0, SHARED_VARIANTS,
+     {STAGING_MAPPED, MIB}},
 };
 // clang-format on
 

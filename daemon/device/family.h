@@ -4,6 +4,18 @@
 
 #include "device/device.h"
 
+/* How tensors pass between the host's memory and the device's. */
+enum staging_kind {
+    STAGING_NONE,       /* They are the same memory, and the host maps any of it. */
+    STAGING_MAPPED,     /* Through buffers that are mapped for each transfer, */
+    STAGING_PERSISTENT, /* or that stay mapped, if the driver offers that. */
+};
+
+struct staging_style {
+    enum staging_kind kind;
+    size_t bytes; /* The most that one slice moves each way. */
+};
+
 struct family {
     const char *name;
     const char *pattern; /* A regular expression for "RENDERER, VENDOR", in either case. */
@@ -15,6 +27,7 @@ struct family {
     size_t memory;       /* The most that a context can address; 0 for all that there is. */
     int lanes; /* If it computes in the host's threads: the invocations each runs at once. */
     struct variants variants;
+    struct staging_style staging;
 };
 
 #define FAMILY_NAMES "amd, intel, nvidia, mali, videocore, llvmpipe or generic"

@@ -40,13 +40,11 @@ static bool assemble(struct engine *engine, const struct engine_options *options
     engine->memory =
         (struct memory){&engine->launcher, memory_limit(options, &engine->gpu.info), .evict = evict,
                         .caches = &engine->plans, .releases = release_queue_create()};
-    engine->timeline =
-        (struct timeline){&engine->gpu,    &engine->launcher,          &engine->programs,
-                          &engine->memory, probe_create(&engine->gpu), {FIRST_SLICE_WORK}};
     engine->weights.timeline = &engine->timeline;
     engine->plans = (struct plan_cache){&engine->weights, options->plan_bytes};
     return (engine->memory.releases || error_no_memory(error)) &&
-           launcher_open(&engine->launcher, &engine->gpu, error);
+           launcher_open(&engine->launcher, &engine->gpu, error) &&
+           timeline_open(&engine->timeline, &engine->programs, &engine->memory, error);
 }
 
 struct engine *engine_open(const struct engine_options *options, struct error *error)
@@ -68,11 +66,9 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
 
 void engine_close(struct engine *engine)
 {
+    timeline_drain(&engine->timeline);
     plans_clear(&engine->plans);
-    if (engine->memory.releases)
-        release_queue_leave(engine->memory.releases, NULL);
-    if (engine->timeline.in_flight)
-        fence_destroy(engine->timeline.in_flight);
+    memory_close(&engine->memory);
     programs_clear(&engine->programs);
     gpu_close(&engine->gpu);
     free(engine);
@@ -90,7 +86,7 @@ bool engine_lost(const struct engine *engine)
 
 bool engine_compiling(const struct engine *engine)
 {
-    return atomic_load(&engine->programs.compiling);
+    return atomic_load(&engine->programs.compiling) > 0;
 }
 
 struct engine_stats engine_stats(const struct engine *engine)
@@ -103,6 +99,7 @@ struct engine_stats engine_stats(const struct engine *engine)
         .plan_hits = engine->plans.hits,
         .plans_cached = engine->plans.count,
         .dispatches = engine->launcher.launches,
+        .busy_ns = engine->timeline.busy_ns,
         .device_bytes = engine->memory.used,
         .device_limit = engine->memory.limit,
     };
@@ -124,17 +121,52 @@ bool engine_trim(struct engine *engine, bool idle)
     return memory_trim(&engine->memory, idle);
 }
 
-static struct cached_plan *plan_for(struct engine *engine, struct task *task)
+bool engine_is_pipelined(const struct engine *engine)
 {
-    struct device_limits limits = engine->gpu.info.limits;
-    limits.variants = task->variants;
-    limits.plain = task->plain;
-    struct segment_start start = {task->graph, task->wanted, task->output_count};
+    return !engine->gpu.synchronous;
+}
+
+void engine_poll(struct engine *engine)
+{
+    timeline_poll(&engine->timeline, 0);
+    plans_poll(&engine->plans);
+}
+
+bool engine_has_room(const struct engine *engine)
+{
+    return timeline_has_room(&engine->timeline);
+}
+
+uint64_t engine_running_slice(const struct engine *engine)
+{
+    const struct timeline *timeline = &engine->timeline;
+    return timeline->retired < timeline->sent ? timeline->retired + 1 : 0;
+}
+
+void engine_wait(struct engine *engine, uint64_t timeout_ns)
+{
+    timeline_poll(&engine->timeline, timeout_ns);
+}
+
+bool engine_is_planning(const struct engine *engine)
+{
+    return engine->plans.pending != NULL;
+}
+
+static struct cached_plan *build_plan(struct engine *engine, struct task *task)
+{
+    struct plan_request request = {task->key,
+                                   {task->graph, task->wanted, task->output_count},
+                                   task->paused_by,
+                                   engine->gpu.info.limits};
+    request.limits.variants = task->variants;
+    request.limits.plain = task->plain;
     if (task->paused_by) {
-        start.graph = task->paused_by->plan->graph; /* The copy that the checkpoint points into. */
-        start.checkpoint = task->paused_by->plan->checkpoint;
-        start.answer = &task->answer;
-        return plans_get(&engine->plans, task->key, &start, &limits, &task->error);
+        const struct plan *before = task->paused_by->plan;
+        request.start.graph = before->graph; /* The copy that the checkpoint points into. */
+        request.start.checkpoint = before->checkpoint;
+        request.start.answer = &task->answer;
+        return plans_build(&engine->plans, &request, &task->error);
     }
     struct tensor *inputs = calloc((size_t)task->port_count + 1, sizeof *inputs);
     if (!inputs) {
@@ -144,10 +176,20 @@ static struct cached_plan *plan_for(struct engine *engine, struct task *task)
     for (int i = 0; i < task->port_count; i++)
         inputs[i] =
             (struct tensor){task->ports[i].held.tensor.dtype, task->ports[i].held.tensor.shape};
-    start.inputs = inputs;
-    struct cached_plan *cached =
-        plans_get(&engine->plans, task->key, &start, &limits, &task->error);
+    request.start.inputs = inputs;
+    struct cached_plan *cached = plans_build(&engine->plans, &request, &task->error);
     free(inputs);
+    return cached;
+}
+
+static struct cached_plan *plan_for(struct engine *engine, struct task *task,
+                                    struct planning_costs *costs)
+{
+    struct cached_plan *cached = plans_find(&engine->plans, task->key);
+    if (cached)
+        costs->plan_hits++;
+    else if ((cached = build_plan(engine, task)))
+        costs->plans_built++;
     return cached;
 }
 
@@ -174,15 +216,20 @@ static bool carries_much(const struct plan *plan)
     return false;
 }
 
-size_t engine_prepare(struct engine *engine, struct task *task)
+size_t engine_prepare(struct engine *engine, struct task *task, struct planning_costs *costs)
 {
     memory_collect(&engine->memory);
     if (!task->prepared)
-        task->prepared = plan_for(engine, task);
-    if (!task->prepared || !check_size(engine, task->prepared, &task->error)) {
+        task->prepared = plan_for(engine, task, costs);
+    if (task_is_planning(task))
+        return 0;
+    if (!task->prepared || !cached_plan_check(task->prepared, &task->error) ||
+        !check_size(engine, task->prepared, &task->error)) {
         task_fail(task, &task->error);
         return 0;
     }
+    costs->elsewhere_ns += task->prepared->planning_ns;
+    task->prepared->planning_ns = 0;
     const struct plan *plan = task->prepared->plan;
     if (task->profiled || task->low_memory || (task->paused_by && carries_much(plan)))
         return 1;

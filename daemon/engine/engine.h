@@ -20,6 +20,7 @@ struct engine_stats {
     uint64_t programs_compiled, program_hits, programs_cached;
     uint64_t plans_built, plan_hits, plans_cached;
     uint64_t dispatches;
+    uint64_t busy_ns; /* Of the device. */
     uint64_t device_bytes, device_limit;
 };
 
@@ -44,11 +45,28 @@ void engine_forget(struct engine *engine, struct hash graph);
  */
 bool engine_trim(struct engine *engine, bool idle);
 
+/* Whether the device goes on working between steps. */
+bool engine_is_pipelined(const struct engine *engine);
+/* Takes note of what the device and the planning threads have finished. */
+void engine_poll(struct engine *engine);
+/* Whether batches should take steps. If not, the device has enough for now. */
+bool engine_has_room(const struct engine *engine);
+/* The number, from 1, of the slice that the device is working on; 0 if it has none. */
+uint64_t engine_running_slice(const struct engine *engine);
+/* Waits for that slice, for no longer than this. */
+void engine_wait(struct engine *engine, uint64_t timeout_ns);
+bool engine_is_planning(const struct engine *engine);
+
+struct planning_costs {
+    uint64_t plans_built, plan_hits;
+    uint64_t elsewhere_ns; /* On other threads. */
+};
+
 /*
- * Plans the next part of a ready task, and returns how many tasks with its key fit one batch in
- * the memory now free: at least 1, or 0 if the task has failed.
+ * Plans the next part of a ready task, and adds to `costs`. Returns how many tasks with its key fit
+ * one batch in the memory now free: at least 1, or 0 if it has failed or task_is_planning().
  */
-size_t engine_prepare(struct engine *engine, struct task *task);
+size_t engine_prepare(struct engine *engine, struct task *task, struct planning_costs *costs);
 
 /*
  * Starts ready tasks of one key, the first of which has been prepared. Returns NULL, having

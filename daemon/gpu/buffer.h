@@ -21,6 +21,7 @@ enum {
 struct buffer {
     unsigned name;
     size_t bytes;
+    void *pages; /* If the daemon, and not the driver, allocated them. */
 };
 
 /* A place in a buffer. */
@@ -34,10 +35,18 @@ bool buffer_create(struct gpu *gpu, size_t bytes, struct buffer *buffer, struct 
 /* The memory itself as a buffer, if the limits say `host_memory`. gpu_check() tells of failure. */
 struct buffer buffer_wrap(const void *memory, size_t bytes);
 void buffer_destroy(struct buffer *buffer);
-/* One range at a time, either to overwrite or to read. NULL on failure. */
-uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool overwrite,
-                     struct error *error);
+
+enum map_purpose {
+    MAP_TO_READ,
+    MAP_TO_FILL,
+    MAP_TO_FILL_UNUSED, /* The caller knows that the device has no work for that range. */
+};
+
+/* One range at a time. NULL on failure. */
+void *buffer_map(struct gpu *gpu, struct location at, size_t bytes, enum map_purpose purpose,
+                 struct error *error);
 void buffer_unmap(void);
+/* The driver's own copy, for a device without staging. */
 void buffer_copy(struct location to, struct location from, size_t bytes);
 
 #endif

@@ -5,25 +5,26 @@
 #ifndef TKD_GPU_COUNTER_H
 #define TKD_GPU_COUNTER_H
 
-#include "gpu/gpu.h"
+#include "gpu/buffer.h"
 
 enum {
     COUNTER_BINDING = 0 /* As in shaders/main.glsl. */
 };
 
-/* All zeros is one that has counted no group. */
+/* It goes with the context. */
 struct group_counter {
     unsigned name;
     uint32_t expected;
 };
 
-/* A program that only counts itself. */
+bool counter_create(struct gpu *gpu, struct group_counter *counter, struct error *error);
+/* For a dispatch of this many groups. */
+void counter_bind(struct group_counter *counter, uint32_t groups);
+/* Makes the count and what is expected agree again. */
+void counter_reset(struct group_counter *counter);
+
+/* A program of one group, which counts itself and writes the count to a word in a buffer. */
 unsigned probe_create(const struct gpu *gpu);
-/* For a dispatch of this many groups. On false, gpu_check() says why not. */
-bool counter_bind(struct gpu *gpu, struct group_counter *counter, uint32_t groups);
-/* Waits for the work, and fails with `unavailable` unless every group has finished. */
-bool counter_check(struct gpu *gpu, unsigned probe, struct group_counter *counter,
-                   struct error *error);
-void counter_destroy(struct group_counter *counter);
+void probe_run(unsigned probe, struct group_counter *counter, struct location report);
 
 #endif

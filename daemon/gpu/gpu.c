@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/family.h"
-#include "gpu/context.h"
-#include "gpu/llvmpipe_threads.h"
+#include "gpu/driver/context.h"
+#include "gpu/driver/llvmpipe_threads.h"
 #include "plan/plan.h"
 #include "proto/util/size.h"
 
@@ -60,6 +59,26 @@ static void offer_host(struct device_limits *limits, const char *renderer, int c
     limits->lanes = strstr(renderer, "512 bits") ? 16 : 8;
 }
 
+static bool has(const char *es_extension, const char *desktop_extension)
+{
+    return epoxy_has_gl_extension(epoxy_is_desktop_gl() ? desktop_extension : es_extension);
+}
+
+static void choose_execution(struct gpu *gpu, const struct family *own, bool baseline)
+{
+    gpu->staging = gpu->info.family->staging;
+    if (gpu->staging.kind == STAGING_PERSISTENT &&
+        (baseline || !has("GL_EXT_buffer_storage", "GL_ARB_buffer_storage")))
+        gpu->staging.kind = STAGING_MAPPED;
+    gpu->synchronous = own->lanes || gpu->staging.kind == STAGING_NONE;
+    if (gpu->synchronous || baseline)
+        return;
+    gpu->has_timers = has("GL_EXT_disjoint_timer_query", "GL_ARB_timer_query");
+    gpu->compiles_in_parallel = epoxy_has_gl_extension("GL_KHR_parallel_shader_compile");
+    if (gpu->compiles_in_parallel)
+        glMaxShaderCompilerThreadsKHR(UINT32_MAX);
+}
+
 static void describe(struct gpu *gpu, const struct device_options *options)
 {
     struct device_info *info = &gpu->info;
@@ -79,6 +98,7 @@ static void describe(struct gpu *gpu, const struct device_options *options)
     if (info->limits.texture_buffers)
         fit_to_textures(&info->limits);
     gpu->version_line = shader_version(&info->limits, epoxy_is_desktop_gl());
+    choose_execution(gpu, own, options->baseline);
 }
 
 bool gpu_open(struct gpu *gpu, const struct device_options *options, struct error *error)
@@ -131,6 +151,12 @@ bool gpu_check(struct gpu *gpu, struct error *error)
     GLenum code = gpu->deferred;
     gpu->deferred = GL_NO_ERROR;
     return judge(gpu, code, error);
+}
+
+unsigned gpu_link_builtin(const struct gpu *gpu, const char *source)
+{
+    const char *parts[] = {gpu->version_line, source};
+    return glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
 }
 
 void gpu_barrier(void)

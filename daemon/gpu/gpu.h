@@ -1,19 +1,22 @@
 /*
  * The device: its limits and its health. It, and all else in gpu/, belongs to the thread that
- * opened it. Only context.h and displays.h show GL to those who include them.
+ * opened it. No header outside driver/ shows GL to those who include it.
  */
 #ifndef TKD_GPU_GPU_H
 #define TKD_GPU_GPU_H
 
 #include <stdint.h>
 
-#include "device/device.h"
+#include "device/family.h"
 #include "proto/util/error.h"
 
 struct gpu {
     struct context *context;
     struct device_info info;
-    const char *version_line; /* Of every shader. */
+    const char *version_line;     /* Of every shader. */
+    struct staging_style staging; /* The family's, as far as the driver offers it. */
+    bool synchronous;             /* The host does the work, or maps memory and so waits for it. */
+    bool has_timers, compiles_in_parallel;
     bool lost;
     unsigned deferred; /* A GL error that gpu_check() has yet to report. */
 };
@@ -25,6 +28,9 @@ bool gpu_check(struct gpu *gpu, struct error *error);
 /* These two go round a call that may be tried again, to tell its failure from earlier ones. */
 void gpu_defer_errors(struct gpu *gpu);
 bool gpu_call_succeeded(struct gpu *gpu, struct error *error);
+
+/* A program of the daemon's own, which needs no cache. Its source has no #version line. */
+unsigned gpu_link_builtin(const struct gpu *gpu, const char *source);
 
 /* Lets later dispatches, maps and copies see what earlier dispatches wrote. */
 void gpu_barrier(void);

@@ -80,9 +80,7 @@ void launcher_run(struct launcher *launcher, const struct dispatch *dispatch,
     int64_t extra = extra_groups(dispatch, launch);
     if (extra)
         reset_tickets(launcher);
-    if (!counter_bind(launcher->gpu, counter,
-                      (uint32_t)((launch->groups + extra) * launch->requests)))
-        return;
+    counter_bind(counter, (uint32_t)((launch->groups + extra) * launch->requests));
     glUniform2i(LAUNCH_UNIFORM, (GLint)launch->first_group, extra ? (GLint)launch->groups : 0);
     glUniform4iv(OTHER_UNIFORMS, dispatch->uniform_count / 4, dispatch->uniforms);
     glDispatchCompute((GLuint)(launch->groups + extra), (GLuint)launch->requests, 1);
@@ -112,11 +110,11 @@ static const char rebinder_source[] =
 
 static GLuint make_rebinder(const struct launcher *launcher)
 {
-    char defines[64];
-    (void)snprintf(defines, sizeof defines, "#define SLOTS %d\n#define TEXTURES %d\n",
-                   launcher->gpu->info.limits.bindings, launcher->gpu->info.limits.texture_buffers);
-    const char *parts[] = {launcher->gpu->version_line, defines, rebinder_source};
-    return glCreateShaderProgramv(GL_COMPUTE_SHADER, COUNT_OF(parts), parts);
+    const struct device_limits *limits = &launcher->gpu->info.limits;
+    char source[64 + sizeof rebinder_source];
+    (void)snprintf(source, sizeof source, "#define SLOTS %d\n#define TEXTURES %d\n%s",
+                   limits->bindings, limits->texture_buffers, rebinder_source);
+    return gpu_link_builtin(launcher->gpu, source);
 }
 
 void launcher_apply_bindings(struct launcher *launcher)

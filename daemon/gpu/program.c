@@ -3,18 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/cache_index.h"
-#include "gpu/context.h"
+#include "gpu/driver/cache_index.h"
+#include "gpu/driver/context.h"
 #include "proto/util/table.h"
-
-enum {
-    MAX_PROGRAMS = 1024
-};
 
 struct program {
     struct hash hash;
     GLuint name;
-    bool linked; /* If not, it is kept for its log. */
+    GLuint stage; /* Until it has linked. A refused program keeps it, for its log. */
+    enum program_state state;
+    double ns_per_work;
     UT_hash_handle hh;
     struct program *prev, *next;
 };
@@ -41,68 +39,22 @@ void programs_clear(struct program_cache *programs)
         discard(programs, programs->by_age);
 }
 
-bool program_is_ready(const struct program_cache *programs, const struct shader *shader)
+enum program_state program_state(struct program_cache *programs, const struct shader *shader)
 {
-    return find(programs, shader) != NULL;
-}
-
-/* Drivers do most of their compiling at the first dispatch. With all uniforms 0 it has no items. */
-static void run_empty(struct program_cache *programs, const struct dispatch *dispatch)
-{
-    struct dispatch empty = *dispatch;
-    empty.uniform_count = 0;
-    struct gpu_launch launch = {.groups = 1, .requests = 1};
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        launch.starts[i].buffer = programs->launcher->placeholder.name;
-        launch.bytes[i] = programs->launcher->placeholder.bytes;
+    struct program *program = find(programs, shader);
+    if (program && program->state == PROGRAM_LINKING) {
+        GLint complete = GL_TRUE;
+        glGetProgramiv(program->name, GL_COMPLETION_STATUS_KHR, &complete);
+        program->state = complete ? PROGRAM_LINKED : PROGRAM_LINKING;
     }
-    struct group_counter counter = {0};
-    launcher_run(programs->launcher, &empty, &launch, &counter);
-    counter_destroy(&counter);
-}
-
-static void compile(struct program_cache *programs, const struct dispatch *dispatch,
-                    struct program *program)
-{
-    const struct shader *shader = dispatch->shader;
-    const char *parts[1 + COUNT_OF(shader->parts)] = {programs->launcher->gpu->version_line};
-    memcpy(parts + 1, shader->parts, sizeof shader->parts);
-
-    /* Not glCreateShaderProgramv(), whose programs Mesa keeps out of its disk cache. */
-    GLuint stage = glCreateShader(GL_COMPUTE_SHADER);
-    glShaderSource(stage, 1 + shader->part_count, parts, NULL);
-    glCompileShader(stage);
-    program->name = glCreateProgram();
-    glAttachShader(program->name, stage);
-    glLinkProgram(program->name);
-    GLint linked = GL_FALSE;
-    glGetProgramiv(program->name, GL_LINK_STATUS, &linked);
-    program->linked = linked;
-    glDeleteShader(stage);
-    programs->compiled++;
-    if (!linked)
-        return;
-    glDetachShader(program->name, stage);
-    glUseProgram(program->name);
-    run_empty(programs, dispatch);
-}
-
-/* The device is idle throughout, so that a slow compiler can be told from a hung GPU. */
-static void compile_alone(struct program_cache *programs, const struct dispatch *dispatch,
-                          struct program *program)
-{
-    glFinish();
-    atomic_store(&programs->compiling, true);
-    compile(programs, dispatch, program);
-    glFinish();
-    atomic_store(&programs->compiling, false);
-    cache_indexes_save(programs->launcher->gpu->context->cache_indexes);
+    return program ? program->state : PROGRAM_ABSENT;
 }
 
 static void evict(struct program_cache *programs, struct program *program)
 {
     HASH_DELETE(hh, programs->table, program);
     discard(programs, program);
+    programs->evictions++;
 }
 
 static struct program *add(struct program_cache *programs, const struct shader *shader)
@@ -113,6 +65,8 @@ static struct program *add(struct program_cache *programs, const struct shader *
     if (!program)
         return NULL;
     program->hash = shader->hash;
+    program->state =
+        programs->launcher->gpu->compiles_in_parallel ? PROGRAM_LINKING : PROGRAM_LINKED;
     HASH_ADD(hh, programs->table, hash, sizeof program->hash, program);
     if (!HASH_ADDED(program)) {
         free(program);
@@ -123,45 +77,93 @@ static struct program *add(struct program_cache *programs, const struct shader *
     return program;
 }
 
-static struct program *build(struct program_cache *programs, const struct dispatch *dispatch,
-                             struct error *error)
+/* Not by glCreateShaderProgramv(), whose programs Mesa keeps out of its disk cache. */
+static void compile(const struct gpu *gpu, const struct shader *shader, struct program *program)
 {
-    struct program *program = add(programs, dispatch->shader);
-    if (!program) {
-        error_no_memory(error);
-        return NULL;
+    const char *parts[1 + COUNT_OF(shader->parts)] = {gpu->version_line};
+    memcpy(parts + 1, shader->parts, sizeof shader->parts);
+    program->stage = glCreateShader(GL_COMPUTE_SHADER);
+    glShaderSource(program->stage, 1 + shader->part_count, parts, NULL);
+    glCompileShader(program->stage);
+    program->name = glCreateProgram();
+    glAttachShader(program->name, program->stage);
+    glLinkProgram(program->name);
+    glDeleteShader(program->stage); /* It lasts while it is attached. */
+}
+
+static bool end_compiling(struct program_cache *programs, struct program *program,
+                          struct error *error)
+{
+    bool sound = gpu_check(programs->launcher->gpu, error);
+    atomic_fetch_sub(&programs->compiling, 1);
+    if (!sound)
+        evict(programs, program); /* It may yet compile, once there is memory. */
+    return sound;
+}
+
+bool program_start(struct program_cache *programs, const struct shader *shader, struct error *error)
+{
+    struct program *program = add(programs, shader);
+    if (!program)
+        return error_no_memory(error);
+    atomic_fetch_add(&programs->compiling, 1);
+    compile(programs->launcher->gpu, shader, program);
+    programs->compiled++;
+    return end_compiling(programs, program, error);
+}
+
+/* With all uniforms 0 it has no items. */
+static void run_empty(struct launcher *launcher, const struct dispatch *dispatch,
+                      struct group_counter *counter)
+{
+    struct dispatch empty = *dispatch;
+    empty.uniform_count = 0;
+    struct gpu_launch launch = {.groups = 1, .requests = 1};
+    for (int i = 0; i < dispatch->binding_count; i++) {
+        launch.starts[i].buffer = launcher->placeholder.name;
+        launch.bytes[i] = launcher->placeholder.bytes;
     }
-    compile_alone(programs, dispatch, program);
-    if (gpu_check(programs->launcher->gpu, error))
-        return program;
-    evict(programs, program); /* It may yet compile, once there is memory. */
-    return NULL;
+    launcher_run(launcher, &empty, &launch, counter);
 }
 
-static bool report_failure(const struct program *program, const char *kernel, struct error *error)
-{
-    char compiler[400] = "", linker[400] = "";
-    GLuint stage = 0;
-    glGetAttachedShaders(program->name, 1, NULL, &stage);
-    glGetShaderInfoLog(stage, sizeof compiler, NULL, compiler);
-    glGetProgramInfoLog(program->name, sizeof linker, NULL, linker);
-    return error_set(error, STATUS_INTERNAL, "the driver refused a %s kernel: %s%s", kernel,
-                     compiler, linker);
-}
-
-bool program_use(struct program_cache *programs, const struct dispatch *dispatch,
-                 struct error *error)
+bool program_finish(struct program_cache *programs, const struct dispatch *dispatch,
+                    struct group_counter *counter, struct error *error)
 {
     struct program *program = find(programs, dispatch->shader);
-    if (program) {
-        programs->hits++;
-        DL_DELETE(programs->by_age, program);
-        DL_APPEND(programs->by_age, program);
-    } else if (!(program = build(programs, dispatch, error))) {
-        return false;
+    atomic_fetch_add(&programs->compiling, 1);
+    GLint linked = GL_FALSE;
+    glGetProgramiv(program->name, GL_LINK_STATUS, &linked);
+    if (linked) {
+        glDetachShader(program->name, program->stage);
+        program->stage = 0;
+        glUseProgram(program->name);
+        run_empty(programs->launcher, dispatch, counter);
     }
-    if (!program->linked)
-        return report_failure(program, dispatch->shader->kernel, error);
+    program->state = PROGRAM_READY;
+    cache_indexes_save(programs->launcher->gpu->context->cache_indexes);
+    return end_compiling(programs, program, error);
+}
+
+static void report_failure(const struct program *program, const char *kernel, struct error *error)
+{
+    char compiler[400] = "", linker[400] = "";
+    glGetShaderInfoLog(program->stage, sizeof compiler, NULL, compiler);
+    glGetProgramInfoLog(program->name, sizeof linker, NULL, linker);
+    error_set(error, STATUS_INTERNAL, "the driver refused a %s kernel: %s%s", kernel, compiler,
+              linker);
+}
+
+double *program_use(struct program_cache *programs, const struct shader *shader,
+                    struct error *error)
+{
+    struct program *program = find(programs, shader);
+    programs->hits++;
+    DL_DELETE(programs->by_age, program);
+    DL_APPEND(programs->by_age, program);
+    if (program->stage) {
+        report_failure(program, shader->kernel, error);
+        return NULL;
+    }
     glUseProgram(program->name);
-    return true;
+    return &program->ns_per_work;
 }

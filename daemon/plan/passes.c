@@ -112,11 +112,11 @@ struct plan *plan_trace(const struct segment_start *start, const struct device_l
         error_no_memory(error);
         return NULL;
     }
-    plan->arena.limit = PLANNING_MEMORY;
+    plan->arena.limit = start->memory_limit ? start->memory_limit : PLANNING_MEMORY;
     plan->graph = graph_retain(start->graph);
     plan->status = NO_REGION;
     jmp_buf escape;
-    struct lowering lowering = {.arena.limit = PLANNING_MEMORY,
+    struct lowering lowering = {.arena.limit = plan->arena.limit,
                                 .escape = &escape,
                                 .kept = &plan->arena,
                                 .options = lowering_options(limits),

@@ -8,8 +8,8 @@
 #include "queue/scheduler.h"
 
 struct job_costs {
-    uint64_t compute_ns; /* Of the batches that it was in. */
-    uint64_t gpu_ns;     /* Its part of that. */
+    uint64_t compute_ns; /* Of its planning, and of the batches that it was in. */
+    uint64_t gpu_ns;     /* Its part of what the GPU thread and the device spent. */
     size_t batch_size;   /* The largest of them; 0 if it never began. */
     uint64_t plans_built, plan_hits;
 };
@@ -49,6 +49,7 @@ struct job {
     uint64_t arrival; /* Its number among those that have begun; 0 before its first batch. */
     bool waits;       /* For memory. */
     struct job *arbiter_prev, *arbiter_next;
+    struct job *blocked_prev, *blocked_next; /* While its ticket is blocked. */
 };
 
 #endif

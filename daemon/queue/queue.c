@@ -10,6 +10,8 @@
 #include "queue/runner.h"
 
 #define TRIM_INTERVAL_NS (3 * NS_PER_SECOND)
+/* GL cannot wait for a fence or its compiler and for the inbox at once, so they take turns. */
+#define POLL_NS (NS_PER_MS / 4)
 
 struct forgotten {
     struct hash graph;
@@ -38,6 +40,7 @@ struct queue {
     /* The GPU thread's. */
     struct runner runner;
     uint64_t trim_ns, busy_trim_ns, steps;
+    uint64_t running_slice; /* At the end of the last step. */
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -56,7 +59,12 @@ static void publish(struct queue *queue)
 {
     struct runner *runner = &queue->runner;
     struct queue_status status = {engine_stats(runner->engine), runner->batches,
-                                  engine_lost(runner->engine)};
+                                  engine_lost(runner->engine),
+                                  .compiling = runner->awaits_compiler};
+    uint64_t slice = engine_running_slice(runner->engine);
+    queue->steps += slice != queue->running_slice;
+    queue->running_slice = slice;
+    status.step = slice ? queue->steps : 0;
     pthread_mutex_lock(&queue->lock);
     bool news = runner->finished || status.lost != queue->status.lost;
     struct job *job;
@@ -92,7 +100,8 @@ static struct inbox take_inbox(struct queue *queue, uint64_t deadline)
     }
     struct inbox inbox = queue->inbox;
     queue->inbox = (struct inbox){0};
-    queue->status.step = ++queue->steps; /* Until publish(). */
+    if (!queue->running_slice)
+        queue->status.step = ++queue->steps; /* Until publish(). */
     pthread_mutex_unlock(&queue->lock);
     return inbox;
 }
@@ -128,17 +137,29 @@ static void trim_if_due(struct queue *queue, bool active)
         queue->trim_ns = now + TRIM_INTERVAL_NS;
 }
 
+/* Waits for the device if it has work, and otherwise returns until when to wait for the inbox. */
+static uint64_t rest(struct queue *queue)
+{
+    struct runner *runner = &queue->runner;
+    if (queue->running_slice) {
+        engine_wait(runner->engine, POLL_NS);
+        return 0;
+    }
+    uint64_t wake = MIN(scheduler_wake_time(&runner->scheduler), queue->trim_ns);
+    bool polls = runner->blocked || engine_is_planning(runner->engine);
+    return polls ? MIN(wake, clock_ns() + POLL_NS) : wake;
+}
+
 static void serve(struct queue *queue)
 {
     struct runner *runner = &queue->runner;
     for (bool busy = false;;) {
-        uint64_t wake = busy ? 0 : MIN(scheduler_wake_time(&runner->scheduler), queue->trim_ns);
-        struct inbox inbox = take_inbox(queue, wake);
+        struct inbox inbox = take_inbox(queue, busy ? 0 : rest(queue));
         read_inbox(runner, &inbox);
         if (inbox.close)
             return;
         busy = runner_step(runner);
-        trim_if_due(queue, busy || !is_empty(&inbox));
+        trim_if_due(queue, busy || queue->running_slice || !is_empty(&inbox));
         publish(queue);
     }
 }
@@ -151,6 +172,7 @@ static void *gpu_thread(void *context)
     queue->runner.engine = engine;
     if (engine) {
         queue->device = *engine_device(engine);
+        queue->runner.scheduler.pipelined = engine_is_pipelined(engine);
         publish(queue);
     }
     sem_post(&queue->opened);
@@ -232,13 +254,24 @@ static struct queue_status latest_status(struct queue *queue)
     return status;
 }
 
+bool queue_drain(struct queue *queue, uint64_t timeout_ns)
+{
+    for (uint64_t start = clock_ns(); latest_status(queue).step != 0;) {
+        if (clock_ns() - start > timeout_ns)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+    }
+    return true;
+}
+
 struct queue_status queue_status(struct queue *queue)
 {
     struct queue_status status = latest_status(queue);
     const struct engine_stats *origin = &queue->origin.engine;
-    status.compiling = engine_compiling(queue->runner.engine);
+    status.compiling |= engine_compiling(queue->runner.engine);
     status.batches -= queue->origin.batches;
     status.engine.dispatches -= origin->dispatches;
+    status.engine.busy_ns -= origin->busy_ns;
     status.engine.programs_compiled -= origin->programs_compiled;
     status.engine.program_hits -= origin->program_hits;
     status.engine.plans_built -= origin->plans_built;

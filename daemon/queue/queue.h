@@ -17,12 +17,16 @@ struct queue_status {
     struct engine_stats engine;
     uint64_t batches;
     bool lost;
-    uint64_t step;  /* The number of the step now under way, from 1; 0 between steps. */
-    bool compiling; /* Whether that step is, at this moment. */
+    /* The number of the step now under way, from 1; 0 between steps. All the steps during which the
+     * device works on one slice count as one. */
+    uint64_t step;
+    bool compiling; /* Whether the driver's compiler is being waited for, at this moment. */
 };
 
 /* Returns once the device is open. */
 struct queue *queue_open(const struct queue_options *options, struct error *error);
+/* Whether the device finishes, within this time, the slices that cancelled jobs have left it. */
+bool queue_drain(struct queue *queue, uint64_t timeout_ns);
 /* Every job must have come back. */
 void queue_close(struct queue *queue);
 const struct device_info *queue_device(const struct queue *queue);

@@ -9,8 +9,18 @@ static struct job *job_of(struct scheduler_ticket *ticket)
     return CONTAINER_OF(ticket, struct job, ticket);
 }
 
+static void set_blocked(struct runner *runner, struct job *job, enum blocking blocked)
+{
+    if (blocked && !job->ticket.blocked)
+        DL_APPEND2(runner->blocked, job, blocked_prev, blocked_next);
+    else if (!blocked && job->ticket.blocked)
+        DL_DELETE2(runner->blocked, job, blocked_prev, blocked_next);
+    job->ticket.blocked = blocked;
+}
+
 static void finish(struct runner *runner, struct job *job)
 {
+    set_blocked(runner, job, NOT_BLOCKED);
     if (job->scheduled)
         scheduler_remove(&runner->scheduler, &job->ticket);
     job->scheduled = false;
@@ -61,23 +71,13 @@ static void end_active_batch(struct runner *runner, struct active_batch *active,
     struct scheduler_ticket *ticket;
     GANG_FOREACH(&active->gang, ticket) {
         job_of(ticket)->active = NULL;
+        set_blocked(runner, job_of(ticket), NOT_BLOCKED);
         DL_APPEND(jobs, job_of(ticket));
     }
     scheduler_disband(&runner->scheduler, &active->gang, ran_to_end ? active->running_ns : 0);
     DL_FOREACH_SAFE(jobs, job, next)
         move_on(runner, job);
     free(active);
-}
-
-void runner_abandon(struct runner *runner, struct job *job)
-{
-    if (!job->scheduled)
-        return;
-    job->unwanted = true;
-    if (!job->active)
-        move_on(runner, job);
-    else if (--job->active->wanted == 0)
-        end_active_batch(runner, job->active, false);
 }
 
 static void charge(const struct runner *runner, const struct gang *gang, uint64_t ns)
@@ -93,14 +93,34 @@ static void charge(const struct runner *runner, const struct gang *gang, uint64_
     }
 }
 
-/* Returns how many jobs like this one fit a batch; 0 if it has failed. */
+/* The slices that it has sent are still paid for. */
+static void cancel_active_batch(struct runner *runner, struct active_batch *active)
+{
+    batch_cancel(active->batch);
+    runner->donor = NULL;
+    charge(runner, &active->gang, batch_take_device_ns(active->batch));
+    end_active_batch(runner, active, false);
+}
+
+void runner_abandon(struct runner *runner, struct job *job)
+{
+    if (!job->scheduled)
+        return;
+    job->unwanted = true;
+    if (!job->active)
+        move_on(runner, job);
+    else if (--job->active->wanted == 0)
+        cancel_active_batch(runner, job->active);
+}
+
+/* Returns how many jobs like this one fit a batch; 0 if it has failed or is being planned. */
 static size_t prepare(struct runner *runner, struct job *job)
 {
-    struct engine_stats before = engine_stats(runner->engine);
-    size_t room = engine_prepare(runner->engine, job->task);
-    struct engine_stats after = engine_stats(runner->engine);
-    job->costs.plans_built += after.plans_built - before.plans_built;
-    job->costs.plan_hits += after.plan_hits - before.plan_hits;
+    struct planning_costs costs = {0};
+    size_t room = engine_prepare(runner->engine, job->task, &costs);
+    job->costs.plans_built += costs.plans_built;
+    job->costs.plan_hits += costs.plan_hits;
+    job->costs.compute_ns += costs.elsewhere_ns;
     return MIN(room, runner->scheduler.options.max_batch);
 }
 
@@ -129,7 +149,7 @@ static void begin_active_batch(struct runner *runner, struct job *first)
         return;
     }
     *active = (struct active_batch){.arrival = UINT64_MAX};
-    /* A job that has failed makes a gang too, so that its planning is charged for. */
+    /* A job that cannot begin makes a gang too, so that its planning is charged for. */
     scheduler_form(&runner->scheduler, &active->gang, &first->ticket, room);
     uint64_t planned = clock_ns();
     if (room > 0)
@@ -172,17 +192,26 @@ static void reclaim_memory(struct runner *runner, struct active_batch *active)
     }
 }
 
+static void block_in_flight(struct runner *runner, const struct active_batch *active)
+{
+    struct scheduler_ticket *ticket;
+    GANG_FOREACH(&active->gang, ticket)
+        set_blocked(runner, job_of(ticket), BLOCKED_IN_FLIGHT);
+}
+
 static void step_active_batch(struct runner *runner, struct active_batch *active)
 {
-    bool compiles = batch_compiles_next(active->batch);
+    bool sets_up = batch_sets_up_next(active->batch);
     uint64_t start = clock_ns();
     batch_step(active->batch);
     reclaim_memory(runner, active);
-    uint64_t ns = clock_ns() - start;
-    active->running_ns += compiles ? 0 : ns;
+    uint64_t ns = clock_ns() - start + batch_take_device_ns(active->batch);
+    active->running_ns += sets_up ? 0 : ns;
     charge(runner, &active->gang, ns);
     if (batch_state(active->batch) != BATCH_UNDER_WAY)
         end_active_batch(runner, active, batch_state(active->batch) == BATCH_OVER);
+    else if (batch_wait(active->batch) == WAIT_RESULTS)
+        block_in_flight(runner, active);
 }
 
 static void step_job(struct runner *runner, struct job *job)
@@ -195,7 +224,35 @@ static void step_job(struct runner *runner, struct job *job)
         begin_active_batch(runner, job);
 }
 
-bool runner_step(struct runner *runner)
+static bool must_wait(struct runner *runner, const struct job *job)
+{
+    if (!job->active)
+        return task_is_planning(job->task);
+    enum batch_wait wait = batch_wait(job->active->batch);
+    runner->awaits_compiler |= wait == WAIT_COMPILER;
+    return wait != WAIT_NONE;
+}
+
+/* Unblocks the jobs that can go on. Returns a batch whose results have come, or NULL. */
+static struct active_batch *review_blocked(struct runner *runner)
+{
+    struct active_batch *arrived = NULL;
+    struct job *job, *next;
+    runner->awaits_compiler = false;
+    DL_FOREACH_SAFE2(runner->blocked, job, next, blocked_next) {
+        if (must_wait(runner, arbiter_proxy(&runner->arbiter, job)))
+            continue;
+        if (job->ticket.blocked == BLOCKED_IN_FLIGHT) {
+            arrived = arrived ? arrived : job->active;
+            if (job->active != arrived)
+                continue;
+        }
+        set_blocked(runner, job, NOT_BLOCKED);
+    }
+    return arrived;
+}
+
+static bool take_turn(struct runner *runner)
 {
     struct scheduler_ticket *ticket = scheduler_next(&runner->scheduler, clock_ns());
     if (!ticket)
@@ -203,6 +260,20 @@ bool runner_step(struct runner *runner)
     struct job *job = job_of(ticket), *proxy = arbiter_proxy(&runner->arbiter, job);
     /* A donated turn is spent, or it would stay this job's and nobody else would have one. */
     runner->donor = proxy == job ? NULL : ticket->share;
-    step_job(runner, proxy);
+    if (must_wait(runner, proxy))
+        set_blocked(runner, job, BLOCKED_IN_LINE);
+    else
+        step_job(runner, proxy);
+    return true;
+}
+
+bool runner_step(struct runner *runner)
+{
+    engine_poll(runner->engine);
+    struct active_batch *arrived = review_blocked(runner);
+    if (!arrived)
+        return engine_has_room(runner->engine) && take_turn(runner);
+    runner->donor = NULL;
+    step_active_batch(runner, arrived); /* Handing out results takes no turn. */
     return true;
 }

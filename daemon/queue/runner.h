@@ -9,6 +9,8 @@ struct runner {
     struct scheduler scheduler;
     struct arbiter arbiter;
     struct share *donor;  /* During a step in the turn of a job that waits: who pays for it. */
+    struct job *blocked;  /* Those that wait for the device, its compiler or a planning thread. */
+    bool awaits_compiler; /* One of them did, at the last step. */
     struct job *finished; /* For the caller to take. */
     uint64_t batches;
 };
@@ -16,7 +18,7 @@ struct runner {
 void runner_add(struct runner *runner, struct job *job);
 /* Finishes a job now, or once nobody else needs the batch that it is in. */
 void runner_abandon(struct runner *runner, struct job *job);
-/* Plans, compiles or runs one slice. Returns false if there was nothing to do. */
+/* Plans, compiles, sends a slice or hands out results. Returns false if none could be done. */
 bool runner_step(struct runner *runner);
 
 #endif

@@ -115,6 +115,7 @@ bool scheduler_add(struct scheduler *scheduler, struct scheduler_ticket *ticket,
     ticket->gang = NULL;
     ticket->share = NULL;
     ticket->charged_ns = 0;
+    ticket->blocked = NOT_BLOCKED;
     ticket->due_ns = now + options->delay_ns;
     ticket->group = retain_group(scheduler, key, ticket->priority);
     if (!ticket->group)
@@ -210,16 +211,57 @@ static struct scheduler_ticket *ticket_or_oldest(const struct scheduler *schedul
     int under_way = 0;
     const struct gang *gang;
     DL_FOREACH(scheduler->gangs[ticket->priority], gang)
-        if (gang->tickets->user == ticket->user && under_way++ == 0)
+        if (gang->tickets->user == ticket->user && !gang->tickets->blocked && under_way++ == 0)
             oldest = gang->tickets;
     return under_way < MAX_LONG_GANGS ? ticket : oldest;
+}
+
+static struct scheduler_ticket *first_in_line(const struct share *leaf)
+{
+    struct scheduler_ticket *ticket = leaf->tickets;
+    while (ticket && ticket->blocked == BLOCKED_IN_FLIGHT)
+        ticket = ticket->next;
+    return ticket;
+}
+
+/* A pipelined device is not left idle for a connection that is awaited. */
+static bool is_ready(const struct share *leaf, const void *context)
+{
+    const struct scheduler *scheduler = context;
+    const struct scheduler_ticket *ticket = first_in_line(leaf);
+    return ticket ? !ticket->blocked : !scheduler->pipelined && leaf == scheduler->awaited;
+}
+
+static bool is_ready_or_soon(const struct share *leaf, const void *context)
+{
+    (void)context;
+    const struct scheduler_ticket *ticket = first_in_line(leaf);
+    return !ticket || !ticket->blocked;
+}
+
+/*
+ * A priority whose work is all in flight keeps its turn against lower ones. Otherwise each of its
+ * requests, and each pause of one, would find the device full of their slices.
+ */
+static struct share *pick_priority(struct scheduler *scheduler)
+{
+    struct share *due = share_pick_child(&scheduler->root, is_ready_or_soon, scheduler);
+    if (!due || share_can_run(due, is_ready, scheduler))
+        return due;
+    struct share *highest = NULL;
+    for (struct share *level = scheduler->root.children; level; level = level->hh.next)
+        if (level->id < (highest ? highest : due)->id && share_can_run(level, is_ready, scheduler))
+            highest = level;
+    return highest;
 }
 
 struct scheduler_ticket *scheduler_next(struct scheduler *scheduler, uint64_t now)
 {
     end_waits(scheduler, now);
-    struct share *share = share_pick(&scheduler->root);
-    struct scheduler_ticket *ticket = share ? share->tickets : NULL;
+    struct share *share = pick_priority(scheduler);
+    while (share && share->children)
+        share = share_pick_child(share, is_ready, scheduler);
+    struct scheduler_ticket *ticket = share ? first_in_line(share) : NULL;
     if (!ticket || ticket->gang || cost_is_short(&ticket->group->cost))
         return ticket;
     return ticket_or_oldest(scheduler, ticket);

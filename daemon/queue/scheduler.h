@@ -22,10 +22,18 @@ enum {
     MAX_LONG_GANGS = 8, /* Under way for one user at one priority. Each holds device memory. */
 };
 
+/* Why a ticket cannot use a turn. */
+enum blocking {
+    NOT_BLOCKED,
+    BLOCKED_IN_FLIGHT, /* The device has all its work. Its connection's next may start. */
+    BLOCKED_IN_LINE,   /* Its connection's later ones wait with it. */
+};
+
 /* A request, from scheduler_add() to scheduler_remove(). Its owner sets the first three fields. */
 struct scheduler_ticket {
     enum priority priority;
     uint64_t user, connection;
+    enum blocking blocked; /* The owner may change this at any time. */
 
     struct gang *gang;                    /* NULL while it waits. */
     struct group *group;                  /* The tickets with its key. */
@@ -53,9 +61,10 @@ struct scheduler_options {
     uint64_t delay_ns; /* How long a new request may wait for others to join it. */
 };
 
-/* All zeros but for the options is an empty scheduler. */
+/* All zeros but for the first two fields is an empty scheduler. */
 struct scheduler {
     struct scheduler_options options;
+    bool pipelined; /* The device goes on working between steps. */
     struct share root;
     struct group *groups, *unused_groups;
     size_t unused_group_count;

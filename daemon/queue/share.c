@@ -81,30 +81,36 @@ static bool goes_before(const struct share *a, const struct share *b)
     return a->spent == b->spent ? a->price < b->price : difference(a->spent, b->spent) < 0;
 }
 
-/* Also forgets the children that have been idle for long. */
-static struct share *pick_child(struct share *parent)
+bool share_can_run(const struct share *share, share_test *test, const void *context)
+{
+    if (share->work == 0)
+        return false;
+    for (const struct share *child = share->children; child; child = child->hh.next)
+        if (share_can_run(child, test, context))
+            return true;
+    return !share->children && test(share, context);
+}
+
+/* Also forgets the children that have been idle for long. One that cannot run earns no more than
+ * one that is idle. */
+struct share *share_pick_child(struct share *parent, share_test *test, const void *context)
 {
     struct share *best = NULL, *child, *next;
     HASH_ITER(hh, parent->children, child, next) {
-        if (child->work > 0 && (!best || goes_before(child, best))) {
-            best = child;
-        } else if (child->work == 0 && has_lapsed(child)) {
+        if (child->work == 0 && has_lapsed(child)) {
             /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow uthash's links through a loop. */
             HASH_DEL(parent->children, child);
             free_share(child);
+            continue;
         }
+        if (has_lapsed(child))
+            child->spent = parent->floor - (uint64_t)LONGEST_LAG;
+        if ((!best || goes_before(child, best)) && share_can_run(child, test, context))
+            best = child;
     }
     if (best && difference(best->spent, parent->floor) > 0)
         parent->floor = best->spent;
     return best;
-}
-
-struct share *share_pick(struct share *root)
-{
-    struct share *share = root->work > 0 ? root : NULL;
-    while (share && share->children)
-        share = pick_child(share);
-    return share;
 }
 
 int64_t share_lead(const struct share *leaf, const struct share *other)

@@ -22,7 +22,7 @@ struct share {
     struct scheduler_ticket *tickets; /* Of a leaf; the scheduler keeps this list. */
 };
 
-/* Finds or makes a child; NULL without memory. An idle one lasts until the next share_pick(). */
+/* Finds or makes a child; NULL without memory. An idle one lasts until the next pick. */
 struct share *share_child(struct share *parent, uint64_t id, uint64_t price);
 void share_free_children(struct share *share);
 
@@ -30,8 +30,12 @@ void share_add_work(struct share *leaf);
 void share_remove_work(struct share *leaf);
 void share_charge(struct share *leaf, uint64_t ns);
 
-/* The leaf whose turn it is, or NULL if none has work. */
-struct share *share_pick(struct share *root);
+/* Whether a leaf that has work can use a turn now. */
+typedef bool share_test(const struct share *leaf, const void *context);
+/* Whether any leaf at or below it has work and passes the test. */
+bool share_can_run(const struct share *share, share_test *test, const void *context);
+/* Of the children that can run, the one whose turn it is; or NULL. */
+struct share *share_pick_child(struct share *parent, share_test *test, const void *context);
 /* How far one leaf is ahead of another of the same depth, at the level where they part. */
 int64_t share_lead(const struct share *leaf, const struct share *other);
 

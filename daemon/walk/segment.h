@@ -20,6 +20,7 @@ struct segment_start {
     const struct tensor *inputs;         /* For the first segment: its ports, without data. */
     const struct checkpoint *checkpoint; /* For a later one, */
     const struct tensor *answer;         /* with the result of the one before. */
+    size_t memory_limit; /* If not 0, planning fails with `too_large` rather than take more. */
 };
 
 struct segment_end {

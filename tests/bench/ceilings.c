@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpu/context.h"
+#include "gpu/driver/context.h"
 #include "proto/util/clock.h"
 #include "proto/util/macros.h"
 

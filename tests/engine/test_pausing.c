@@ -112,11 +112,14 @@ static struct job start_job(struct graph *graph, struct tensor x)
 /* Returns false once the job is over. */
 static bool step_job(struct engine *engine, struct job *job)
 {
+    engine_poll(engine);
     if (!job->batch) {
-        if (task_state(job->task) != TASK_READY || engine_prepare(engine, job->task) == 0 ||
-            !(job->batch = engine_begin_batch(engine, &job->task, 1)))
+        if (task_state(job->task) != TASK_READY)
             return false;
-        job->segments++;
+        if (engine_prepare(engine, job->task, &(struct planning_costs){0}) > 0) {
+            job->batch = engine_begin_batch(engine, &job->task, 1);
+            job->segments++;
+        }
     } else if (!batch_step(job->batch)) {
         batch_end(job->batch);
         job->batch = NULL;

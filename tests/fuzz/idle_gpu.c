@@ -8,8 +8,10 @@
 
 #include "device/family.h"
 #include "fuzz/fuzz.h"
+#include "gpu/copy.h"
 #include "gpu/fence.h"
 #include "gpu/program.h"
+#include "gpu/staging.h"
 #include "proto/util/macros.h"
 #include "server/setup/self_test.h"
 #include "support/onnx/planning.h"
@@ -24,6 +26,8 @@ bool gpu_open(struct gpu *gpu, const struct device_options *options, struct erro
 {
     (void)error;
     *gpu = (struct gpu){.info = {"idle", "none"}};
+    gpu->staging = (struct staging_style){STAGING_NONE, 64 * KIB};
+    gpu->synchronous = true;
     gpu->info.family = family_named("generic");
     gpu->info.limits = *test_limits(options->baseline ? DEVICE_BASELINE : DEVICE_LLVMPIPE);
     return true;
@@ -69,10 +73,10 @@ static void *range(struct location at, size_t bytes)
     return buffers[at.buffer].bytes + at.offset;
 }
 
-uint32_t *buffer_map(struct gpu *gpu, struct location at, size_t bytes, bool overwrite,
-                     struct error *error)
+void *buffer_map(struct gpu *gpu, struct location at, size_t bytes, enum map_purpose purpose,
+                 struct error *error)
 {
-    (void)gpu, (void)overwrite, (void)error;
+    (void)gpu, (void)purpose, (void)error;
     ENSURE(bytes > 0);
     return range(at, bytes);
 }
@@ -104,24 +108,27 @@ bool gpu_check(struct gpu *gpu, struct error *error)
     return true;
 }
 
-bool counter_check(struct gpu *gpu, unsigned probe, struct group_counter *counter,
-                   struct error *error)
+/* Nothing counts, and nothing is expected. */
+bool counter_create(struct gpu *gpu, struct group_counter *counter, struct error *error)
 {
-    (void)gpu, (void)probe, (void)counter, (void)error;
-    return true;
+    struct buffer buffer = {0};
+    bool created = buffer_create(gpu, sizeof counter->expected, &buffer, error);
+    *counter = (struct group_counter){buffer.name};
+    return created;
 }
 
-bool program_is_ready(const struct program_cache *programs, const struct shader *shader)
+enum program_state program_state(struct program_cache *programs, const struct shader *shader)
 {
     (void)programs, (void)shader;
-    return true;
+    return PROGRAM_READY;
 }
 
-bool program_use(struct program_cache *programs, const struct dispatch *dispatch,
-                 struct error *error)
+double *program_use(struct program_cache *programs, const struct shader *shader,
+                    struct error *error)
 {
-    (void)programs, (void)dispatch, (void)error;
-    return true;
+    (void)programs, (void)shader, (void)error;
+    static double rate;
+    return &rate;
 }
 
 /* Zeros would not pass. */
@@ -134,14 +141,32 @@ void self_test_start(struct self_test *test)
 void self_test_cancel(struct self_test *test) { (void)test; }
 void gpu_close(struct gpu *gpu) { (void)gpu; }
 unsigned probe_create(const struct gpu *gpu) { (void)gpu; return 0; }
-struct fence *fence_create(void) { return NULL; }
-void fence_wait(struct fence *fence) { (void)fence; }
+bool fence_wait(struct fence *fence, uint64_t timeout_ns) { (void)fence, (void)timeout_ns; return true; }
 void fence_destroy(struct fence *fence) { (void)fence; }
 void programs_clear(struct program_cache *programs) { (void)programs; }
 void launcher_unbind(struct launcher *launcher) { (void)launcher; }
 void launcher_apply_bindings(struct launcher *launcher) { (void)launcher; }
-void counter_destroy(struct group_counter *counter) { (void)counter; }
+void probe_run(unsigned probe, struct group_counter *counter, struct location report) { (void)probe, (void)counter, (void)report; }
+void staging_unmap(const struct staging_buffer *staging) { (void)staging; }
 void buffer_unmap(void) {}
 void gpu_barrier(void) {}
 void gpu_finish(void) {}
+
+/* A synchronous device without staging, whose programs are all ready, is asked for none of these. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+bool program_start(struct program_cache *programs, const struct shader *shader, struct error *error) { abort(); }
+bool program_finish(struct program_cache *programs, const struct dispatch *dispatch, struct group_counter *counter, struct error *error) { abort(); }
+bool staging_create(struct gpu *gpu, size_t bytes, bool uploads, struct staging_buffer *staging, struct error *error) { abort(); }
+void *staging_map(struct gpu *gpu, const struct staging_buffer *staging, size_t offset, size_t bytes, struct error *error) { abort(); }
+void staging_barrier(const struct staging_buffer *staging) { abort(); }
+unsigned copier_create(const struct gpu *gpu) { abort(); }
+void copier_run(const struct gpu *gpu, unsigned copier, struct location to, struct location from, size_t bytes, struct group_counter *counter) { abort(); }
+void counter_reset(struct group_counter *counter) { abort(); }
+struct fence *fence_create(void) { abort(); }
+unsigned timer_query_create(void) { abort(); }
+void timer_query_begin(unsigned query) { abort(); }
+void timer_query_end(void) { abort(); }
+uint64_t timer_query_ns(unsigned query) { abort(); }
+/* NOLINTEND(misc-unused-parameters) */
 // clang-format on

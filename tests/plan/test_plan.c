@@ -1,7 +1,7 @@
 /* What llvmpipe cannot show by its answers: barriers, limits, fusion and the reuse of memory. */
 #include <glob.h>
 
-#include "engine/submit/timeline.h"
+#include "engine/submit/slice.h"
 #include "proto/util/size.h"
 #include "support/onnx/loading.h"
 #include "support/onnx/planning.h"

@@ -18,6 +18,7 @@ struct row {
     size_t position, count;
     const char *kernel, *nodes;
     double ns, flops, bytes;
+    double groups, group_size; /* Of a single one. */
 };
 
 static const tk_value *dispatches(const tk_reply *reply)
@@ -107,14 +108,18 @@ static void print_profile(struct cli *cli, const tk_reply *reply, size_t slowest
                                .nodes = string_at(dispatch, "nodes"),
                                .ns = number_at(dispatch, "ns"),
                                .flops = number_at(dispatch, "flops"),
-                               .bytes = number_at(dispatch, "bytes")};
+                               .bytes = number_at(dispatch, "bytes"),
+                               .groups = number_at(dispatch, "groups"),
+                               .group_size = number_at(dispatch, "group_size")};
     }
     if (slowest)
         qsort(rows, count, sizeof *rows, slowest_first);
     double total = total_ns(reply);
-    struct table table = table_start(">#|KERNEL|>TIME|>SHARE|>GFLOP/S|>GB/S|NODES");
+    struct table table = table_start(">#|KERNEL|>TIME|>SHARE|>GFLOP/S|>GB/S|>GROUPS|>SIZE|NODES");
     for (size_t i = 0; i < (slowest ? MIN(slowest, count) : count); i++) {
         add_figures(&table, rows[i].position, &rows[i], total);
+        table_add(&table, "%.0f", rows[i].groups);
+        table_add(&table, "%.0f", rows[i].group_size);
         table_add(&table, "%s", rows[i].nodes);
     }
     table_finish(&table);

@@ -3,12 +3,16 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "engine/cache/planning.h"
 #include "plan/passes.h"
 
 enum {
-    MAX_GROUP_PLANS = 512
+    MAX_GROUP_PLANS = 512,
+    MAX_PLANNING_THREADS = 4,
 };
 #define MAX_GROUP_BYTES (32 * MIB)
+/* Planning's time follows its memory. A plan that needs more than this goes to another thread. */
+#define SMALL_PLAN_BYTES (1 * MIB)
 
 /* The plans of one model, or of all single ops. Each group has a quota. */
 struct plan_group {
@@ -40,6 +44,7 @@ void cached_plan_release(struct cached_plan *cached)
         return;
     weights_destroy(&cached->weights);
     plan_free(cached->plan);
+    free(cached->failure);
     free(cached);
 }
 
@@ -72,26 +77,10 @@ static bool drop_stalest(struct plan_cache *cache)
     return false;
 }
 
-static struct cached_plan *wrap(struct plan_cache *cache, struct plan *plan, struct hash key)
-{
-    struct cached_plan *cached = calloc(1, sizeof *cached);
-    if (!cached) {
-        plan_free(plan);
-        return NULL;
-    }
-    *cached = (struct cached_plan){key, 1, .plan = plan};
-    if (weights_init(&cached->weights, cache->weights, plan))
-        return cached;
-    cached_plan_release(cached);
-    return NULL;
-}
-
 /* Without memory for this the plan is simply not kept. */
 static void remember(struct plan_cache *cache, struct cached_plan *cached)
 {
-    const struct graph *graph = cached->plan->graph;
-    struct hash owner = graph->is_model ? graph->hash : (struct hash){0};
-    struct plan_group *found = find_group(cache, owner);
+    struct plan_group *found = find_group(cache, cached->owner);
     struct plan_group *group = found ? found : calloc(1, sizeof *group);
     if (group)
         HASH_ADD(hh, cache->table, key, sizeof cached->key, cached);
@@ -100,7 +89,7 @@ static void remember(struct plan_cache *cache, struct cached_plan *cached)
         return;
     }
     if (!found) {
-        group->graph = owner;
+        group->graph = cached->owner;
         DL_APPEND(cache->groups, group);
     }
     cached->group = group;
@@ -127,28 +116,117 @@ static void mark_fresh(struct plan_cache *cache, struct cached_plan *cached)
     DL_APPEND(cache->groups, group);
 }
 
-struct cached_plan *plans_get(struct plan_cache *cache, struct hash key,
-                              const struct segment_start *start, const struct device_limits *limits,
-                              struct error *error)
+static bool adopt(struct plan_cache *cache, struct cached_plan *cached, struct plan *plan)
+{
+    if (!weights_init(&cached->weights, cache->weights, plan)) {
+        plan_free(plan);
+        return false;
+    }
+    cached->compiling.plan = cached->plan = plan;
+    cache->built++;
+    if (!cached->forgotten)
+        remember(cache, cached);
+    return true;
+}
+
+struct cached_plan *plans_find(struct plan_cache *cache, struct hash key)
 {
     struct cached_plan *cached;
     HASH_FIND(hh, cache->table, &key, sizeof key, cached);
-    if (cached) {
-        cache->hits++;
-        mark_fresh(cache, cached);
-        cached->references++;
-        return cached;
-    }
-    struct plan *plan = plan_build(start, limits, error);
-    if (!plan)
-        return NULL;
-    cache->built++;
-    cached = wrap(cache, plan, key);
     if (cached)
-        remember(cache, cached);
+        mark_fresh(cache, cached);
     else
-        error_no_memory(error);
+        for (cached = cache->pending;
+             cached && (cached->forgotten || !hash_equal(cached->key, key));)
+            cached = cached->next;
+    if (!cached)
+        return NULL;
+    cache->hits++;
+    cached->references++;
     return cached;
+}
+
+static bool build_elsewhere(struct plan_cache *cache, struct cached_plan *cached,
+                            const struct plan_request *request)
+{
+    cached->pending = planning_create(&request->start, &request->limits);
+    if (!cached->pending)
+        return false;
+    cached->paused_by = request->paused_by;
+    if (cached->paused_by)
+        cached->paused_by->references++;
+    cached->references++;
+    DL_APPEND(cache->pending, cached);
+    return true;
+}
+
+static bool build(struct plan_cache *cache, struct cached_plan *cached,
+                  const struct plan_request *request, struct error *error)
+{
+    struct segment_start start = request->start;
+    start.memory_limit = SMALL_PLAN_BYTES;
+    struct error refusal;
+    struct plan *plan = plan_build(&start, &request->limits, &refusal);
+    if (plan)
+        return adopt(cache, cached, plan) || error_no_memory(error);
+    if (refusal.code == STATUS_TOO_LARGE)
+        return build_elsewhere(cache, cached, request) || error_no_memory(error);
+    *error = refusal;
+    return false;
+}
+
+struct cached_plan *plans_build(struct plan_cache *cache, const struct plan_request *request,
+                                struct error *error)
+{
+    const struct graph *graph = request->start.graph;
+    struct cached_plan *cached = malloc(sizeof *cached);
+    if (!cached) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *cached = (struct cached_plan){request->key, 1,
+                                   .owner = graph->is_model ? graph->hash : (struct hash){0}};
+    if (build(cache, cached, request, error))
+        return cached;
+    cached_plan_release(cached);
+    return NULL;
+}
+
+static void end_pending(struct plan_cache *cache, struct cached_plan *cached)
+{
+    DL_DELETE(cache->pending, cached);
+    struct error error;
+    struct plan *plan = planning_end(cached->pending, &cached->planning_ns, &error);
+    cached->pending = NULL;
+    if (plan)
+        adopt(cache, cached, plan);
+    else if ((cached->failure = malloc(sizeof error)))
+        *cached->failure = error;
+    cached_plan_release(cached->paused_by);
+    cached_plan_release(cached);
+}
+
+void plans_poll(struct plan_cache *cache)
+{
+    int running = 0;
+    struct cached_plan *cached, *next;
+    DL_FOREACH_SAFE(cache->pending, cached, next) {
+        bool started = planning_has_started(cached->pending);
+        if (started ? planning_is_done(cached->pending) : cached->references == 1)
+            end_pending(cache, cached);
+        else if (running++ < MAX_PLANNING_THREADS && !started)
+            planning_start(cached->pending);
+    }
+}
+
+bool cached_plan_check(const struct cached_plan *cached, struct error *error)
+{
+    if (cached->plan)
+        return true;
+    if (!cached->failure)
+        return error_no_memory(error);
+    *error = *cached->failure;
+    return false;
 }
 
 /* Tasks that wait hold their plans, and must not thereby keep others waiting. */
@@ -172,12 +250,16 @@ bool plans_evict(struct plan_cache *cache)
 
 void plans_clear(struct plan_cache *cache)
 {
+    while (cache->pending)
+        end_pending(cache, cache->pending);
     while (cache->table)
         drop(cache, cache->table);
 }
 
 void plans_forget(struct plan_cache *cache, struct hash graph)
 {
+    for (struct cached_plan *cached = cache->pending; cached; cached = cached->next)
+        cached->forgotten |= hash_equal(cached->owner, graph);
     for (struct plan_group *group; (group = find_group(cache, graph));)
         drop(cache, group->plans);
 }

@@ -3,11 +3,8 @@
 #include <stdlib.h>
 
 #include "engine/memory/in_place.h"
+#include "engine/submit/compile.h"
 #include "ir/element.h"
-
-enum {
-    UPLOAD_STEP = 1 << 21 /* Elements, which take a few milliseconds. */
-};
 
 static void release(struct weight_set *set, struct weight **holder)
 {
@@ -16,23 +13,19 @@ static void release(struct weight_set *set, struct weight **holder)
     set->cache->changes += weight != NULL;
     if (!weight || --weight->references > 0)
         return;
-    HASH_DELETE(hh, set->cache->table, weight);
+    if (weight->shared)
+        HASH_DELETE(hh, set->cache->table, weight);
     memory_free(set->cache->timeline->memory, &weight->buffer);
     free(weight);
-}
-
-static void stop_build(struct weight_set *set, struct weight_build *build)
-{
-    memory_free(set->cache->timeline->memory, &build->buffer);
-    counter_destroy(&build->counter);
 }
 
 void weights_release(struct weight_set *set)
 {
     for (int id = 0; id < set->plan->region_count; id++)
         release(set, &set->of[id]);
-    stop_build(set, &set->build);
-    set->next = set->borrowed_count = 0;
+    memory_free(set->cache->timeline->memory, &set->build.buffer);
+    timeline_abandon(set->cache->timeline, &set->stream);
+    set->next = set->borrowed_count = set->unproved_count = 0;
 }
 
 bool weights_init(struct weight_set *set, struct weight_cache *cache, const struct plan *plan)
@@ -43,7 +36,12 @@ bool weights_init(struct weight_set *set, struct weight_cache *cache, const stru
     for (int i = 0; i < plan->region_count; i++)
         if (plan->regions[i].kind == REGION_WEIGHT && plan->regions[i].bound)
             set->bytes += plan->regions[i].bytes;
-    return set->of && set->borrowed;
+    if (set->of && set->borrowed)
+        return true;
+    free(set->of);
+    free(set->borrowed);
+    *set = (struct weight_set){0};
+    return false;
 }
 
 void weights_destroy(struct weight_set *set)
@@ -71,19 +69,23 @@ static void hold(struct weight_set *set, int id, struct weight *weight)
         set->borrowed[set->borrowed_count++] = id;
 }
 
+static struct weight *find(const struct weight_set *set, int id)
+{
+    struct weight *weight;
+    HASH_FIND(hh, set->cache->table, &set->plan->regions[id].hash, sizeof(struct hash), weight);
+    return weight;
+}
+
 /* Whether the plan has the weight, or can have it from the device. */
 static bool attach(struct weight_set *set, int id)
 {
-    if (set->of[id])
-        return true;
-    struct weight *weight;
-    HASH_FIND(hh, set->cache->table, &set->plan->regions[id].hash, sizeof(struct hash), weight);
+    struct weight *weight = set->of[id] ? NULL : find(set, id);
     if (weight)
         hold(set, id, weight);
-    return weight != NULL;
+    return set->of[id] != NULL;
 }
 
-bool weights_ready(struct weight_set *set)
+static bool attach_all(struct weight_set *set)
 {
     if (set->build.buffer.name)
         return false;
@@ -99,9 +101,24 @@ bool weights_ready(struct weight_set *set)
     return true;
 }
 
+bool weights_ready(struct weight_set *set)
+{
+    return attach_all(set) && set->unproved_count == 0;
+}
+
+bool weights_must_wait(const struct weight_set *set)
+{
+    return set->unproved_count > 0 && set->stream.in_flight > 0;
+}
+
+const struct dispatch *weights_next_dispatch(const struct weight_set *set)
+{
+    return set->build.buffer.name ? set->build.dispatch : NULL;
+}
+
 static bool is_read_in_place(const struct weight_set *set, const struct region *operand)
 {
-    return can_wrap(&set->cache->timeline->gpu->info.limits, operand, operand->dtype,
+    return can_wrap(&set->cache->timeline->encoder.gpu->info.limits, operand, operand->dtype,
                     operand->data);
 }
 
@@ -119,95 +136,6 @@ static int missing_operand(struct weight_set *set, int id)
     return NO_REGION;
 }
 
-static bool upload_some(struct weight_set *set, const struct region *region,
-                        struct weight_build *build, struct error *error)
-{
-    int64_t count = MIN(region->count - build->done, UPLOAD_STEP);
-    struct location at = {build->buffer.name, device_bytes(region->dtype, build->done)};
-    uint32_t *words = memory_map(set->cache->timeline->memory, at,
-                                 device_bytes(region->dtype, count), true, error);
-    if (!words)
-        return false;
-    const char *data = (const char *)region->data + (size_t)build->done * dtype_size(region->dtype);
-    elements_to_device(region->dtype, data, count, words);
-    buffer_unmap();
-    build->done += count;
-    return true;
-}
-
-/* Returns how many groups it ran. */
-static int64_t compute_launch(struct weight_set *set)
-{
-    struct weight_build *build = &set->build;
-    const struct dispatch *dispatch = build->dispatch;
-    struct gpu_launch launch = {
-        build->done,
-        groups_in_launch(dispatch, build->done, set->cache->timeline->sizer.slice_work), 1};
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        const struct binding *binding = &dispatch->bindings[i];
-        const struct region *region = &set->plan->regions[binding->region];
-        bool in_place = is_read_in_place(set, region);
-        struct buffer buffer = build->buffer;
-        if (in_place)
-            buffer = buffer_wrap(region->data, region->bytes);
-        else if (binding->region != build->region)
-            buffer = set->of[binding->region]->buffer;
-        launch.starts[i] = (struct location){buffer.name, binding->start, in_place};
-        launch.bytes[i] = binding->bytes;
-    }
-    launcher_run(set->cache->timeline->launcher, dispatch, &launch, &build->counter);
-    gpu_barrier();
-    timeline_end_slice(set->cache->timeline);
-    for (int i = 0; i < dispatch->binding_count; i++)
-        if (launch.starts[i].wrapped)
-            buffer_destroy(&(struct buffer){launch.starts[i].buffer});
-    return launch.groups;
-}
-
-static bool compute_some(struct weight_set *set, struct error *error)
-{
-    struct weight_build *build = &set->build;
-    const struct dispatch *dispatch = build->dispatch;
-    bool compiled = program_is_ready(set->cache->timeline->programs, dispatch->shader);
-    if (!program_use(set->cache->timeline->programs, dispatch, error))
-        return false;
-    if (!compiled)
-        return true;
-    build->done += compute_launch(set);
-    if (build->done == dispatch->groups) {
-        build->dispatch = dispatch->next;
-        build->done = 0;
-    }
-    return gpu_check(set->cache->timeline->gpu, error);
-}
-
-/* Only a whole weight is shared, so another plan may have made the same one meanwhile. */
-static bool publish(struct weight_set *set, struct error *error)
-{
-    struct weight_build *build = &set->build;
-    bool computed = set->plan->regions[build->region].computed;
-    if (!gpu_check(set->cache->timeline->gpu, error) ||
-        (computed && !timeline_confirm(set->cache->timeline, &build->counter, error)))
-        return false;
-    counter_destroy(&build->counter);
-    if (attach(set, build->region)) {
-        memory_free(set->cache->timeline->memory, &build->buffer);
-        return true;
-    }
-    struct weight *weight = malloc(sizeof *weight);
-    if (!weight)
-        return error_no_memory(error);
-    *weight = (struct weight){set->plan->regions[build->region].hash, 0, build->buffer};
-    HASH_ADD(hh, set->cache->table, hash, sizeof weight->hash, weight);
-    if (!HASH_ADDED(weight)) {
-        free(weight);
-        return error_no_memory(error);
-    }
-    hold(set, build->region, weight);
-    build->buffer = (struct buffer){0};
-    return true;
-}
-
 static bool begin_build(struct weight_set *set, struct error *error)
 {
     int id = set->next;
@@ -218,23 +146,139 @@ static bool begin_build(struct weight_set *set, struct error *error)
     return memory_allocate(set->cache->timeline->memory, region->bytes, &set->build.buffer, error);
 }
 
-static bool continue_build(struct weight_set *set, struct error *error)
+static bool upload_weight(struct weight_set *set, struct slice *slice, struct error *error)
 {
     struct weight_build *build = &set->build;
     const struct region *region = &set->plan->regions[build->region];
+    int64_t count = MIN(region->count - build->done,
+                        (int64_t)(slice_write_room(slice) / device_size(region->dtype)));
+    struct location at = {build->buffer.name, device_bytes(region->dtype, build->done)};
+    void *stored = slice_begin_write(slice, at, device_bytes(region->dtype, count), error);
+    if (!stored)
+        return false;
+    const char *data = (const char *)region->data + (size_t)build->done * dtype_size(region->dtype);
+    elements_to_device(region->dtype, data, count, stored);
+    slice_end_write(slice);
+    build->done += count;
+    return true;
+}
+
+static struct location locate(const struct weight_set *set, const struct binding *binding)
+{
+    const struct region *region = &set->plan->regions[binding->region];
+    if (is_read_in_place(set, region))
+        return (struct location){buffer_wrap(region->data, region->bytes).name, binding->start,
+                                 true};
+    bool is_result = binding->region == set->build.region;
+    return (struct location){
+        (is_result ? set->build.buffer : set->of[binding->region]->buffer).name, binding->start};
+}
+
+static bool compute_weight(struct weight_set *set, struct slice *slice, struct error *error)
+{
+    struct weight_build *build = &set->build;
+    const struct dispatch *dispatch = build->dispatch;
+    int64_t work = slice_use_program(slice, dispatch->shader, error);
+    if (work == 0)
+        return false;
+    struct gpu_launch launch = {build->done, groups_in_launch(dispatch, build->done, work), 1};
+    for (int i = 0; i < dispatch->binding_count; i++) {
+        launch.starts[i] = locate(set, &dispatch->bindings[i]);
+        launch.bytes[i] = dispatch->bindings[i].bytes;
+    }
+    slice_barrier(slice);
+    slice_launch(slice, dispatch, &launch);
+    for (int i = 0; i < dispatch->binding_count; i++)
+        if (launch.starts[i].wrapped)
+            buffer_destroy(&(struct buffer){launch.starts[i].buffer});
+    build->done += launch.groups;
+    if (build->done == dispatch->groups) {
+        build->dispatch = dispatch->next;
+        build->done = 0;
+    }
+    return true;
+}
+
+/* The plan can compute others from it at once, since the device keeps to the order of slices. */
+static bool end_build(struct weight_set *set, struct error *error)
+{
+    struct weight_build *build = &set->build;
+    struct weight *weight = malloc(sizeof *weight);
+    if (!weight)
+        return error_no_memory(error);
+    *weight = (struct weight){set->plan->regions[build->region].hash, 0, build->buffer};
+    hold(set, build->region, weight);
+    set->unproved[set->unproved_count++] = build->region;
+    build->buffer = (struct buffer){0};
+    return true;
+}
+
+static bool continue_build(struct weight_set *set, struct slice *slice, struct error *error)
+{
+    const struct weight_build *build = &set->build;
+    const struct region *region = &set->plan->regions[build->region];
     if (region->computed)
-        return compute_some(set, error) && (build->dispatch || publish(set, error));
-    return upload_some(set, region, build, error) &&
-           (build->done < region->count || publish(set, error));
+        return compute_weight(set, slice, error) && (build->dispatch || end_build(set, error));
+    return upload_weight(set, slice, error) &&
+           (build->done < region->count || end_build(set, error));
+}
+
+/* Another plan may have made the same one meanwhile. Without memory, it stays this plan's own. */
+static void share(struct weight_set *set, int id)
+{
+    struct weight *weight = set->of[id], *twin = find(set, id);
+    if (!weight || weight->shared)
+        return;
+    if (twin) {
+        release(set, &set->of[id]);
+        set->of[id] = twin;
+        twin->references++;
+        return;
+    }
+    HASH_ADD(hh, set->cache->table, hash, sizeof weight->hash, weight);
+    weight->shared = HASH_ADDED(weight);
+}
+
+/* Shares the weights whose slices have run. If any has not, the plan starts again with none. */
+static bool take_proof(struct weight_set *set, struct error *error)
+{
+    if (!stream_check(&set->stream, error)) {
+        weights_release(set);
+        return false;
+    }
+    while (set->stream.in_flight == 0 && set->unproved_count > 0)
+        share(set, set->unproved[--set->unproved_count]);
+    return true;
+}
+
+/* Begins a weight if none is under way. Leaves `error` untouched unless that fails. */
+static bool has_work(struct weight_set *set, struct error *error)
+{
+    if (set->unproved_count == MAX_UNPROVED_WEIGHTS || attach_all(set) ||
+        (!set->build.buffer.name && !begin_build(set, error)))
+        return false;
+    return !set->build.dispatch || is_compiled(set->cache->timeline, set->build.dispatch);
+}
+
+static void send_slice(struct weight_set *set, struct error *refusal)
+{
+    struct timeline *timeline = set->cache->timeline;
+    struct slice *slice = timeline_begin(timeline, &set->stream, (struct slice_timing){0});
+    struct error error;
+    bool sound;
+    do
+        sound = continue_build(set, slice, &error);
+    while (sound && !slice_is_full(slice) && has_work(set, refusal));
+    timeline_end(timeline, sound ? NULL : &error);
+    bulk_drop_pages(&set->plan->graph->bulk);
 }
 
 bool weights_step(struct weight_set *set, struct error *error)
 {
-    if (!set->build.buffer.name && !begin_build(set, error))
+    if (!take_proof(set, error))
         return false;
-    bool made = continue_build(set, error);
-    bulk_drop_pages(&set->plan->graph->bulk);
-    if (!made)
-        stop_build(set, &set->build);
-    return made;
+    error->code = STATUS_OK;
+    if (has_work(set, error))
+        send_slice(set, error);
+    return take_proof(set, error) && error->code == STATUS_OK;
 }

@@ -5,10 +5,15 @@
 #include "engine/submit/timeline.h"
 #include "proto/util/table.h"
 
+enum {
+    MAX_UNPROVED_WEIGHTS = 64
+};
+
 struct weight {
     struct hash hash;
     int references;
     struct buffer buffer;
+    bool shared;  /* It is proved to be whole, and in the cache's table. */
     bool counted; /* For plans_graph_bytes(). */
     UT_hash_handle hh;
 };
@@ -25,7 +30,6 @@ struct weight_build {
     struct buffer buffer;
     const struct dispatch *dispatch;
     int64_t done; /* Groups of that dispatch, or elements of an upload. */
-    struct group_counter counter;
 };
 
 /* The weights that one plan holds. */
@@ -38,14 +42,20 @@ struct weight_set {
     int *borrowed;      /* Regions whose weights are held only to compute another. */
     int borrowed_count;
     struct weight_build build;
+    struct slice_stream stream;
+    int unproved[MAX_UNPROVED_WEIGHTS], unproved_count; /* Regions whose slices are in flight. */
 };
 
-/* Returns false without memory. Either way, weights_destroy() undoes it. */
+/* Returns false without memory, and leaves the set all zeros. */
 bool weights_init(struct weight_set *set, struct weight_cache *cache, const struct plan *plan);
 void weights_destroy(struct weight_set *set);
 /* Takes those that are on the device already, and returns whether that was all. */
 bool weights_ready(struct weight_set *set);
-/* Uploads or computes a slice of one, or compiles a program for that. */
+/* Whether the next step needs the device to finish the last. */
+bool weights_must_wait(const struct weight_set *set);
+/* The dispatch that the next step starts with, or NULL. The step needs it compiled. */
+const struct dispatch *weights_next_dispatch(const struct weight_set *set);
+/* Uploads or computes a slice of them. */
 bool weights_step(struct weight_set *set, struct error *error);
 /* Lets go of all. They can be built again. */
 void weights_release(struct weight_set *set);

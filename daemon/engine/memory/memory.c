@@ -35,6 +35,15 @@ void memory_collect(struct memory *memory)
     }
 }
 
+void memory_close(struct memory *memory)
+{
+    if (!memory->releases)
+        return;
+    memory_collect(memory);
+    pool_drop(memory);
+    release_queue_leave(memory->releases, NULL);
+}
+
 /* Frees some of what is idle, the least useful first. Returns whether there was any. */
 static bool reclaim(struct memory *memory)
 {
@@ -98,21 +107,6 @@ bool memory_allocate(struct memory *memory, size_t bytes, struct buffer *buffer,
     }
     memory->used += bytes;
     return true;
-}
-
-uint32_t *memory_map(struct memory *memory, struct location at, size_t bytes, bool overwrite,
-                     struct error *error)
-{
-    struct error refusal;
-    for (int tries = 1;; tries++) {
-        uint32_t *words = buffer_map(memory->launcher->gpu, at, bytes, overwrite, &refusal);
-        if (words)
-            return words;
-        if (!worth_retrying(memory, &refusal, tries))
-            break;
-    }
-    *error = refusal;
-    return NULL;
 }
 
 void memory_free(struct memory *memory, struct buffer *buffer)

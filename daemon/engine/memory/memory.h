@@ -25,6 +25,8 @@ struct memory {
     size_t shortfall;    /* What was lacking when memory was last refused. */
 };
 
+/* Tensors that are released later are just forgotten. */
+void memory_close(struct memory *memory);
 /* What is unused or in the pool. */
 size_t memory_available(const struct memory *memory);
 /* Drops idle weights until buffers of this size in all can be had. */
@@ -34,9 +36,6 @@ bool memory_allocate(struct memory *memory, size_t bytes, struct buffer *buffer,
 void memory_free(struct memory *memory, struct buffer *buffer);
 /* Has the driver let go of what has been freed. */
 void memory_flush(struct memory *memory);
-/* buffer_map(), for which a driver may need memory too. */
-uint32_t *memory_map(struct memory *memory, struct location at, size_t bytes, bool overwrite,
-                     struct error *error);
 /* Takes into the pool the buffers that other threads have released. */
 void memory_collect(struct memory *memory);
 /* If the error is a lack of memory, frees all that is idle and returns true. */

@@ -1,26 +1,36 @@
 #include "engine/run/batch.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "engine/run/transfer.h"
-#include "proto/util/clock.h"
+#include "engine/run/compute.h"
+#include "engine/run/readback.h"
+#include "engine/run/upload.h"
 
-enum {
-    MAX_PROFILE_ROWS = 65536,
+/* One slice may take a small batch from uploading to waiting. */
+enum batch_phase {
+    BATCH_PLANNED, /* It gets its weights, its first program and its memory. */
+    BATCH_UPLOADING,
+    BATCH_COMPUTING,
+    BATCH_READING_BACK,
+    BATCH_WAITING, /* For the fence of its last slice. */
 };
 
 struct batch {
+    struct timeline *timeline;
     struct workspace space;
-    struct group_counter counter;
-    size_t profile_start; /* The rows that its task had before it. */
-    bool uploaded, over, restarted, put_off;
+    struct slice_stream stream;
+    enum batch_state state;
+    enum batch_phase phase;
+    struct upload upload;
+    struct compute_cursor compute;
+    struct readback readback;
+
+    size_t first_row; /* Of its task's profile. */
+    bool restarted;
     size_t shortfall;
     struct error shortage; /* That goes with it. */
-
-    const struct dispatch *dispatch; /* What runs next, */
-    int64_t request, group;          /* and from where. */
-    struct task *members[];
+    struct task *tasks[];
 };
 
 static void fail_all(struct task *const *tasks, size_t count, const struct error *error)
@@ -31,307 +41,250 @@ static void fail_all(struct task *const *tasks, size_t count, const struct error
 
 struct batch *batch_begin(struct timeline *timeline, struct task *const *tasks, size_t count)
 {
-    struct error error;
     struct batch *batch = calloc(1, sizeof *batch + count * sizeof(struct task *));
     if (!batch) {
+        struct error error;
         error_no_memory(&error);
         fail_all(tasks, count, &error);
         return NULL;
     }
-    batch->space.timeline = timeline;
-    batch->space.tasks = batch->members;
-    batch->space.cached = tasks[0]->prepared;
-    batch->space.cached->references++;
-    batch->space.cached->batches++;
-    batch->space.plan = batch->space.cached->plan;
-    batch->dispatch = batch->space.plan->dispatches;
-    batch->profile_start = tasks[0]->profile_count;
-    for (; batch->space.count < count; batch->space.count++)
-        batch->space.tasks[batch->space.count] = tasks[batch->space.count];
+    struct cached_plan *cached = tasks[0]->prepared;
+    cached->references++;
+    cached->batches++;
+    memcpy(batch->tasks, tasks, count * sizeof(struct task *));
+    batch->timeline = timeline;
+    batch->space = (struct workspace){timeline->memory, cached, cached->plan, batch->tasks, count};
+    batch->compute.dispatch = cached->plan->dispatches;
+    batch->first_row = tasks[0]->profile_count;
     return batch;
 }
 
-static size_t request_stride(const struct batch *batch, const struct binding *binding)
+static bool has_weights(struct batch *batch)
 {
-    const struct region *region = &batch->space.plan->regions[binding->region];
-    return region->kind == REGION_WEIGHT ? 0 : region->bytes;
+    return batch->phase > BATCH_PLANNED || weights_ready(&batch->space.cached->weights);
 }
 
-/* As many whole requests as the work allows and the bindings reach. */
-static int64_t requests_in_launch(const struct batch *batch, int64_t work)
+/* The dispatch whose program must be made before the batch can go on, or NULL. */
+static const struct dispatch *uncompiled(struct batch *batch)
 {
-    const struct dispatch *dispatch = batch->dispatch;
-    int64_t count = MIN((int64_t)batch->space.count - batch->request,
-                        work / (dispatch->groups * dispatch->group_work));
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        size_t stride = request_stride(batch, &dispatch->bindings[i]);
-        size_t reach =
-            batch->space.timeline->gpu->info.limits.binding_bytes - dispatch->bindings[i].bytes;
-        if (stride > 0)
-            count = MIN(count, (int64_t)(reach / stride) + 1);
-    }
-    return MAX(count, 1);
+    const struct dispatch *next = has_weights(batch)
+                                      ? batch->compute.dispatch
+                                      : weights_next_dispatch(&batch->space.cached->weights);
+    return next && !is_compiled(batch->timeline, next) ? next : NULL;
 }
 
-static struct gpu_launch next_launch(const struct batch *batch, int64_t work)
+enum batch_wait batch_wait(struct batch *batch)
 {
-    const struct dispatch *dispatch = batch->dispatch;
-    struct gpu_launch launch = {batch->group, groups_in_launch(dispatch, batch->group, work), 1};
-    if (launch.groups == dispatch->groups)
-        launch.requests = requests_in_launch(batch, work);
-    for (int i = 0; i < dispatch->binding_count; i++) {
-        const struct binding *binding = &dispatch->bindings[i];
-        size_t stride = request_stride(batch, binding);
-        launch.starts[i] = workspace_locate(&batch->space, binding->region);
-        launch.starts[i].offset += (size_t)batch->request * stride + binding->start;
-        launch.bytes[i] = (size_t)(launch.requests - 1) * stride + binding->bytes;
-    }
-    return launch;
+    if (batch->state != BATCH_UNDER_WAY || batch->stream.error.code != STATUS_OK)
+        return WAIT_NONE;
+    if (batch->phase == BATCH_WAITING)
+        return batch->stream.in_flight > 0 ? WAIT_RESULTS : WAIT_NONE;
+    struct cached_plan *cached = batch->space.cached;
+    const struct dispatch *needed = uncompiled(batch);
+    if (needed)
+        return compile_must_wait(batch->timeline, &cached->compiling, needed) ? WAIT_COMPILER
+                                                                              : WAIT_NONE;
+    return weights_must_wait(&cached->weights) ? WAIT_WEIGHTS : WAIT_NONE;
 }
 
-static bool at_start_of_dispatch(const struct batch *batch)
+bool batch_sets_up_next(struct batch *batch)
 {
-    return batch->request == 0 && batch->group == 0;
+    return !has_weights(batch) || uncompiled(batch);
 }
 
-/* A profile that runs out of rows or memory ends early. */
-static struct profile_row *profile_row(struct batch *batch)
+static bool allocate(struct batch *batch, struct error *error)
 {
-    struct task *task = batch->space.tasks[0];
-    const struct dispatch *dispatch = batch->dispatch;
-    if (!task->profiled || task->profile_count == MAX_PROFILE_ROWS)
-        return NULL;
-    if (!at_start_of_dispatch(batch))
-        return task->profile_count ? &task->profile[task->profile_count - 1] : NULL;
-    struct profile_row *rows = reallocarray(task->profile, task->profile_count + 1, sizeof *rows);
-    if (!rows)
-        return NULL;
-    task->profile = rows;
-    struct profile_row *row = &rows[task->profile_count++];
-    *row = (struct profile_row){.flops = dispatch->flops, .bytes = dispatch->bytes};
-    (void)snprintf(row->kernel, sizeof row->kernel, "%s", dispatch->shader->kernel);
-    (void)snprintf(row->nodes, sizeof row->nodes, "%s", dispatch->nodes);
-    return row;
-}
-
-static void advance(struct batch *batch, const struct gpu_launch *launch)
-{
-    batch->group += launch->groups;
-    if (batch->group < batch->dispatch->groups)
-        return;
-    batch->group = 0;
-    batch->request += launch->requests;
-    if (batch->request < (int64_t)batch->space.count)
-        return;
-    batch->request = 0;
-    batch->dispatch = batch->dispatch->next;
-}
-
-/* Returns the work that it did. */
-static int64_t run_launch(struct batch *batch, int64_t work)
-{
-    struct gpu_launch launch = next_launch(batch, work);
-    const struct dispatch *dispatch = batch->dispatch;
-    if (dispatch->barrier && at_start_of_dispatch(batch))
-        gpu_barrier();
-    struct profile_row *row = profile_row(batch);
-    uint64_t start = row ? (gpu_finish(), clock_ns()) : 0;
-    launcher_run(batch->space.timeline->launcher, dispatch, &launch, &batch->counter);
-    if (row) {
-        gpu_finish();
-        row->ns += clock_ns() - start;
-    }
-    advance(batch, &launch);
-    return launch.groups * launch.requests * dispatch->group_work;
-}
-
-static bool needs_compiling(const struct batch *batch)
-{
-    return batch->dispatch &&
-           !program_is_ready(batch->space.timeline->programs, batch->dispatch->shader);
-}
-
-static bool run_slice(struct batch *batch, struct error *error)
-{
-    struct slice_sizer *sizer = &batch->space.timeline->sizer;
-    uint64_t start = clock_ns();
-    int64_t work = 0;
-    while (batch->dispatch && !needs_compiling(batch)) {
-        if (work >= sizer->slice_work || clock_ns() - start >= SLICE_NS) {
-            timeline_end_slice(batch->space.timeline);
-            sizer_slice_ended(sizer, work, clock_ns() - start);
-            return gpu_check(batch->space.timeline->gpu, error);
-        }
-        if (!program_use(batch->space.timeline->programs, batch->dispatch, error))
-            return false;
-        work += run_launch(batch, sizer->slice_work);
-    }
-    sizer->in_flight = batch->dispatch ? 0 : sizer->in_flight + work; /* Compiling drains it. */
-    return gpu_check(batch->space.timeline->gpu, error);
-}
-
-static bool is_low_on_memory(const struct batch *batch)
-{
-    return batch->space.count == 1 && batch->space.tasks[0]->low_memory;
-}
-
-/* Whether a kept output, or a tensor that is carried past a pause, gets a buffer of its own. */
-static bool is_kept(const struct batch *batch, int index)
-{
-    if (!batch->space.plan->checkpoint)
-        return batch->space.tasks[0]->wanted[index].keep;
-    int region = batch->space.plan->carried[index].region;
-    return region != NO_REGION &&
-           workspace_locate(&batch->space, region).buffer == batch->space.scratch.name;
-}
-
-/* Once a batch has begun to deliver them, it is too late to wait. */
-static bool make_room_for_kept(const struct batch *batch, struct error *error)
-{
-    const struct plan *plan = batch->space.plan;
-    const struct export *exports = plan->checkpoint ? plan->carried : plan->results;
-    int count = plan->checkpoint ? plan->carried_count : batch->space.tasks[0]->output_count;
-    size_t bytes = 0;
-    for (int i = 0; i < count; i++)
-        bytes += is_kept(batch, i)
-                     ? resident_size(batch->space.timeline->memory, &exports[i].tensor)
-                     : 0;
-    size_t needed = bytes + plan->request_bytes + batch->space.cached->weights.bytes;
-    size_t limit = batch->space.timeline->memory->limit;
-    if (needed > limit)
-        return error_set(error, STATUS_TOO_LARGE,
-                         "with what it keeps, the request needs %zu MiB of device memory, past the "
-                         "limit of %zu MiB",
-                         needed / MIB, limit / MIB);
-    return memory_make_room(batch->space.timeline->memory, bytes * batch->space.count, error);
-}
-
-static bool start_run(struct batch *batch, struct error *error)
-{
-    size_t bytes = batch->space.plan->request_bytes * batch->space.count;
-    if (bytes > 0) {
-        if (!batch->space.scratch.name &&
-            !scratch_take(batch->space.timeline->memory, bytes, is_low_on_memory(batch),
-                          &batch->space.scratch, error))
-            return false;
-        workspace_wrap(&batch->space);
-        if (!make_room_for_kept(batch, error) || !upload_inputs(&batch->space, error))
-            return false;
-    }
-    batch->uploaded = true;
+    if (!workspace_allocate(&batch->space, error) ||
+        !readback_begin(&batch->readback, &batch->space, error))
+        return false;
+    if (batch->tasks[0]->profiled)
+        task_add_profile_rows(batch->tasks[0], batch->space.plan->dispatches);
+    batch->phase = BATCH_UPLOADING;
     return true;
+}
+
+static bool is_phase_done(const struct batch *batch)
+{
+    switch (batch->phase) {
+    case BATCH_UPLOADING:
+        return upload_is_done(&batch->upload, &batch->space);
+    case BATCH_COMPUTING:
+        return !batch->compute.dispatch;
+    case BATCH_READING_BACK:
+        return readback_is_sent(&batch->readback, &batch->space);
+    default:
+        return false;
+    }
+}
+
+static bool add_some(struct batch *batch, struct slice *slice, struct error *error)
+{
+    if (batch->phase == BATCH_UPLOADING)
+        return upload_some(&batch->upload, &batch->space, slice, error);
+    if (batch->phase == BATCH_COMPUTING)
+        return compute_some(&batch->compute, &batch->space, slice, error);
+    return readback_some(&batch->readback, &batch->space, slice, error);
+}
+
+/* A launch that is timed for a profile has a slice to itself. */
+static bool can_add_more(struct batch *batch, const struct slice *slice, enum batch_phase last)
+{
+    bool computes = last == BATCH_COMPUTING || batch->phase == BATCH_COMPUTING;
+    return batch->phase != BATCH_WAITING && !(computes && batch->tasks[0]->profiled) &&
+           !slice_is_full(slice) && !uncompiled(batch);
+}
+
+static bool fill_slice(struct batch *batch, struct slice *slice, struct error *error)
+{
+    enum batch_phase last;
+    do {
+        last = batch->phase;
+        if (!add_some(batch, slice, error))
+            return false;
+        for (; is_phase_done(batch); batch->phase++)
+            slice_barrier(slice);
+    } while (can_add_more(batch, slice, last));
+    return true;
+}
+
+static void send_slice(struct batch *batch)
+{
+    const struct task *task = batch->tasks[0];
+    size_t row = batch->first_row + batch->compute.index;
+    struct slice_timing timing = {0};
+    if (batch->phase == BATCH_COMPUTING && row < task->profile_count)
+        timing.total_ns = &task->profile[row].ns;
+    struct slice *slice = timeline_begin(batch->timeline, &batch->stream, timing);
+    struct error error;
+    timeline_end(batch->timeline, fill_slice(batch, slice, &error) ? NULL : &error);
 }
 
 static bool try_step(struct batch *batch, struct error *error)
 {
-    if (!weights_ready(&batch->space.cached->weights))
-        return weights_step(&batch->space.cached->weights, error);
-    if (needs_compiling(batch))
-        return program_use(batch->space.timeline->programs, batch->dispatch, error);
-    if ((!batch->uploaded && !start_run(batch, error)) || !run_slice(batch, error))
+    struct cached_plan *cached = batch->space.cached;
+    if (!stream_check(&batch->stream, error))
         return false;
-    if (batch->dispatch)
-        return true;
-    batch->over = make_room_for_kept(batch, error);
-    return batch->over && timeline_confirm(batch->space.timeline, &batch->counter, error) &&
-           deliver_results(&batch->space, error);
+    const struct dispatch *needed = uncompiled(batch);
+    if (needed)
+        return compile_step(batch->timeline, &cached->compiling, needed, &batch->stream, error);
+    if (!has_weights(batch))
+        return weights_step(&cached->weights, error);
+    if (batch->phase == BATCH_PLANNED && !allocate(batch, error))
+        return false;
+    if (batch->phase != BATCH_WAITING)
+        send_slice(batch);
+    if (!stream_check(&batch->stream, error))
+        return false;
+    if (batch->phase == BATCH_WAITING && batch->stream.in_flight == 0) {
+        readback_deliver(&batch->readback, &batch->space);
+        batch->state = BATCH_OVER;
+    }
+    return true;
 }
 
-static void abandon(struct batch *batch, const struct error *error)
+/* Its slices may still be running, but whoever has its memory next comes after them. */
+static void undo(struct batch *batch)
 {
+    timeline_abandon(batch->timeline, &batch->stream);
+    readback_discard(&batch->readback, &batch->space);
+    workspace_wipe(&batch->space);
     workspace_unwrap(&batch->space); /* Before the tasks free their outputs. */
-    fail_all(batch->space.tasks, batch->space.count, error);
-    gpu_barrier(); /* Before the next batch uploads to what this one was writing. */
-    batch->over = true;
+    batch->tasks[0]->profile_count = batch->first_row;
 }
 
-/* A driver may find that it is out of memory only as it compiles or dispatches. */
+static void fail(struct batch *batch, const struct error *error)
+{
+    undo(batch);
+    fail_all(batch->tasks, batch->space.count, error);
+    batch->state = BATCH_OVER;
+}
+
+/* A driver may find that it is out of memory only as it compiles, maps or dispatches. */
 static bool restart(struct batch *batch, const struct error *error)
 {
-    if (batch->over || batch->restarted ||
-        !memory_reclaim_all(batch->space.timeline->memory, error))
+    if (batch->restarted || !memory_reclaim_all(batch->space.memory, error))
         return false;
-    gpu_barrier();
-    counter_destroy(&batch->counter);
-    batch->space.tasks[0]->profile_count = batch->profile_start;
-    batch->dispatch = batch->space.plan->dispatches;
-    batch->request = batch->group = 0;
-    batch->uploaded = false;
+    undo(batch);
+    batch->phase = BATCH_PLANNED;
+    batch->upload = (struct upload){0};
+    batch->compute = (struct compute_cursor){batch->space.plan->dispatches};
     batch->restarted = true;
     return true;
 }
 
 static void fall_short(struct batch *batch, const struct error *error)
 {
-    batch->shortfall = batch->space.timeline->memory->shortfall;
+    batch->shortfall = batch->space.memory->shortfall;
     batch->shortage = *error;
-    if (!is_low_on_memory(batch))
+    if (batch->space.count > 1 || !batch->tasks[0]->low_memory)
         batch_put_off(batch);
 }
 
 bool batch_step(struct batch *batch)
 {
     struct error error;
-    batch->shortfall = batch->space.timeline->memory->shortfall = 0;
+    batch->shortfall = batch->space.memory->shortfall = 0;
     if (try_step(batch, &error))
-        return !batch->over;
-    if (batch->space.timeline->memory->shortfall > 0 && !batch->over) {
+        return batch->state == BATCH_UNDER_WAY;
+    if (batch->space.memory->shortfall > 0)
         fall_short(batch, &error);
-    } else if (!restart(batch, &error)) {
-        workspace_wipe(&batch->space);
-        abandon(batch, &error);
-    }
-    return !batch->over;
+    else if (!restart(batch, &error))
+        fail(batch, &error);
+    return batch->state == BATCH_UNDER_WAY;
+}
+
+uint64_t batch_take_device_ns(struct batch *batch)
+{
+    struct slice_stream *weights = &batch->space.cached->weights.stream;
+    uint64_t ns = batch->stream.unbilled_ns + weights->unbilled_ns;
+    batch->stream.unbilled_ns = weights->unbilled_ns = 0;
+    return ns;
 }
 
 enum batch_state batch_state(const struct batch *batch)
 {
-    if (batch->put_off)
-        return BATCH_PUT_OFF;
-    return batch->over ? BATCH_OVER : BATCH_UNDER_WAY;
+    return batch->state;
 }
 
 size_t batch_shortfall(const struct batch *batch)
 {
-    return batch->over ? 0 : batch->shortfall;
+    return batch->state == BATCH_UNDER_WAY ? batch->shortfall : 0;
 }
 
 size_t batch_held_bytes(const struct batch *batch)
 {
-    return batch->space.scratch.bytes + weights_held_bytes(&batch->space.cached->weights);
+    return batch->space.scratch.bytes + batch->readback.kept_bytes +
+           weights_held_bytes(&batch->space.cached->weights);
 }
 
 void batch_put_off(struct batch *batch)
 {
-    workspace_wipe(&batch->space);
-    gpu_barrier();
-    batch->space.tasks[0]->profile_count = batch->profile_start;
+    undo(batch);
     for (size_t i = 0; i < batch->space.count; i++)
-        batch->space.tasks[i]->low_memory = true;
-    batch->over = batch->put_off = true;
+        batch->tasks[i]->low_memory = true;
+    batch->state = BATCH_PUT_OFF;
 }
 
 void batch_give_up(struct batch *batch)
 {
-    workspace_wipe(&batch->space);
-    abandon(batch, &batch->shortage);
+    fail(batch, &batch->shortage);
 }
 
-bool batch_compiles_next(const struct batch *batch)
+void batch_cancel(struct batch *batch)
 {
-    return !weights_ready(&batch->space.cached->weights) || needs_compiling(batch);
+    if (batch->state != BATCH_UNDER_WAY)
+        return;
+    struct error error;
+    error_set(&error, STATUS_CANCELLED, "the request was cancelled");
+    fail(batch, &error);
 }
 
 void batch_end(struct batch *batch)
 {
-    if (!batch->over) {
-        struct error error;
-        error_set(&error, STATUS_CANCELLED, "the request was cancelled");
-        abandon(batch, &error);
-    }
+    batch_cancel(batch);
+    readback_discard(&batch->readback, &batch->space);
     workspace_unwrap(&batch->space);
-    counter_destroy(&batch->counter);
-    pool_give(batch->space.timeline->memory, &batch->space.scratch);
+    pool_give(batch->space.memory, &batch->space.scratch);
     batch->space.cached->batches--;
     cached_plan_release(batch->space.cached);
     free(batch);

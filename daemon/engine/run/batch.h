@@ -10,10 +10,22 @@ struct timeline;
 /* As engine_begin_batch(). */
 struct batch *batch_begin(struct timeline *timeline, struct task *const *tasks, size_t count);
 /*
- * Compiles one program or runs a slice of a few milliseconds. Returns false when the batch is
- * over: each task is then done, failed, or ready under a new key.
+ * Takes a program a stage further, sends a slice, or hands out the results. Returns false when the
+ * batch is over: each task is then done, failed, or ready under a new key.
  */
 bool batch_step(struct batch *batch);
+
+/* What must happen before a step can do anything. engine_poll() takes note of it. */
+enum batch_wait {
+    WAIT_NONE,
+    WAIT_COMPILER,
+    WAIT_WEIGHTS,
+    WAIT_RESULTS, /* All its slices have been sent. */
+};
+
+enum batch_wait batch_wait(struct batch *batch);
+/* The device's time for it since the last call, as far as that has not passed within its steps. */
+uint64_t batch_take_device_ns(struct batch *batch);
 
 enum batch_state {
     BATCH_UNDER_WAY,
@@ -33,9 +45,11 @@ size_t batch_held_bytes(const struct batch *batch);
 void batch_put_off(struct batch *batch);
 /* Fails a batch for its shortfall. */
 void batch_give_up(struct batch *batch);
-/* Whether the next step compiles a program, and so says nothing of the plan's running time. */
-bool batch_compiles_next(const struct batch *batch);
-/* Frees a batch. If it was not over, its tasks fail with `cancelled`. */
+/* Fails a batch's tasks with `cancelled`, unless it is over. */
+void batch_cancel(struct batch *batch);
+/* Whether the next step is for programs or weights, and so no part of the plan's running time. */
+bool batch_sets_up_next(struct batch *batch);
+/* Cancels and frees it. */
 void batch_end(struct batch *batch);
 
 #endif

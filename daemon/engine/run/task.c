@@ -1,5 +1,6 @@
 #include "engine/run/task.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -8,7 +9,8 @@
 #include "engine/cache/plans.h"
 
 enum {
-    ROOM_ALIGNMENT = 64
+    ROOM_ALIGNMENT = 64,
+    MAX_PROFILE_ROWS = 65536,
 };
 
 static struct hash first_key(const struct task *task)
@@ -181,6 +183,26 @@ void task_turn_plain(struct task *task)
     hash_add_string(&task->key, "plain");
 }
 
+void task_add_profile_rows(struct task *task, const struct dispatch *dispatches)
+{
+    size_t count = task->profile_count;
+    for (const struct dispatch *at = dispatches; at && count < MAX_PROFILE_ROWS; at = at->next)
+        count++;
+    struct profile_row *rows = reallocarray(task->profile, count + 1, sizeof *rows);
+    if (!rows)
+        return;
+    task->profile = rows;
+    for (const struct dispatch *at = dispatches; task->profile_count < count; at = at->next) {
+        struct profile_row *row = &rows[task->profile_count++];
+        *row = (struct profile_row){.flops = at->flops,
+                                    .bytes = at->bytes,
+                                    .groups = (uint64_t)at->groups,
+                                    .group_size = (uint64_t)at->group_size};
+        (void)snprintf(row->kernel, sizeof row->kernel, "%s", at->shader->kernel);
+        (void)snprintf(row->nodes, sizeof row->nodes, "%s", at->nodes);
+    }
+}
+
 /* SplitMix64's finaliser, a bijection. The caches' hashes would differ after a restart. */
 static uint64_t scramble(uint64_t x)
 {
@@ -213,6 +235,11 @@ void *task_output_memory(struct task *task, int output, const struct tensor *lik
     if (!tensor->data)
         *tensor = (struct tensor){like->dtype, like->shape, take_memory(task, tensor_bytes(like))};
     return (void *)tensor->data;
+}
+
+bool task_is_planning(const struct task *task)
+{
+    return task->prepared && task->prepared->pending;
 }
 
 enum task_state task_state(const struct task *task)

@@ -35,6 +35,7 @@ struct profile_row {
     char kernel[32];
     char nodes[160]; /* The nodes that the dispatch computes, cut short if need be. */
     uint64_t ns, flops, bytes;
+    uint64_t groups, group_size;
 };
 
 enum task_state {
@@ -91,6 +92,9 @@ size_t task_held_bytes(const struct task *task);
 /* Takes a ready task that is in no batch back to its start, which frees that memory. */
 void task_rewind(struct task *task);
 
+/* Whether engine_prepare() is to be called again, once another thread has planned it. */
+bool task_is_planning(const struct task *task);
+
 /* These five are for whichever thread holds the task. */
 enum task_state task_state(const struct task *task);
 /* Ready tasks with equal keys can share a batch. The key changes when a batch ends. */
@@ -102,6 +106,8 @@ const struct profile_row *task_profile(const struct task *task, size_t *count);
 
 /* The rest is for batches. */
 
+struct dispatch;
+
 void ports_free(struct port *ports, int count);
 /* These two end a task's part in a segment. The first takes `ports` and the answer's data. */
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
@@ -109,6 +115,8 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
 void task_finish(struct task *task);
 /* Leaves it at the start of its segment, under the key of a plan without shortcuts. */
 void task_turn_plain(struct task *task);
+/* Gives a profiled task a row for each dispatch, as far as rows and memory last. */
+void task_add_profile_rows(struct task *task, const struct dispatch *dispatches);
 /* Fills a REGION_ENTROPY for its next segment. A failure goes into the task's error. */
 void task_entropy(struct task *task, uint32_t *words);
 /* An output's memory, found at the first call: in the request's room if it fits. NULL if none. */

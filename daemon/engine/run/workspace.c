@@ -13,31 +13,50 @@
 
 #include "engine/memory/in_place.h"
 
-struct location workspace_locate(const struct workspace *space, int id)
+size_t workspace_stride(const struct workspace *space, int id)
+{
+    const struct region *region = &space->plan->regions[id];
+    return region->kind == REGION_WEIGHT ? 0 : region->bytes;
+}
+
+struct location workspace_locate(const struct workspace *space, int id, size_t request)
 {
     const struct region *region = &space->plan->regions[id];
     if (region->kind == REGION_WEIGHT)
         return (struct location){space->cached->weights.of[id]->buffer.name};
-    if (space->wrapped && space->wrapped[id].name)
-        return (struct location){space->wrapped[id].name, .wrapped = true};
+    if (space->wrapped && space->wrapped[id].data)
+        return (struct location){space->wrapped[id].buffer.name, .wrapped = true};
     if (region->kind == REGION_PORT && space->count == 1) {
         const struct resident *resident = space->tasks[0]->ports[region->port].held.resident;
         if (resident)
             return (struct location){resident_buffer(resident)};
     }
-    return (struct location){space->scratch.name, region->offset * space->count};
+    return (struct location){space->scratch.name,
+                             region->offset * space->count + request * region->bytes};
+}
+
+bool workspace_in_scratch(const struct workspace *space, int id)
+{
+    return workspace_locate(space, id, 0).buffer == space->scratch.name;
+}
+
+bool workspace_wraps(const struct workspace *space, int id, const void *data)
+{
+    return space->wrapped && space->wrapped[id].data == data;
 }
 
 static void wrap(struct workspace *space, int id, const struct tensor *tensor)
 {
     const struct region *region = &space->plan->regions[id];
-    if (!can_wrap(&space->timeline->gpu->info.limits, region, tensor->dtype, tensor->data) ||
+    if (!can_wrap(&space->memory->launcher->gpu->info.limits, region, tensor->dtype,
+                  tensor->data) ||
         shape_count(&tensor->shape) != region->count)
         return;
     if (!space->wrapped)
         space->wrapped = calloc((size_t)space->plan->region_count, sizeof *space->wrapped);
-    if (space->wrapped && !space->wrapped[id].name)
-        space->wrapped[id] = buffer_wrap(tensor->data, region->bytes);
+    if (space->wrapped && !space->wrapped[id].data)
+        space->wrapped[id] =
+            (struct wrapped_region){buffer_wrap(tensor->data, region->bytes), tensor->data};
 }
 
 static void wrap_inputs(struct workspace *space)
@@ -66,13 +85,20 @@ static void wrap_outputs(struct workspace *space)
     }
 }
 
-void workspace_wrap(struct workspace *space)
+bool workspace_allocate(struct workspace *space, struct error *error)
 {
-    if (!space->timeline->gpu->info.limits.host_memory || space->count > 1 || space->plan->scatters)
-        return;
+    struct gpu *gpu = space->memory->launcher->gpu;
+    size_t bytes = space->plan->request_bytes * space->count;
+    bool exact = space->count == 1 && space->tasks[0]->low_memory;
+    if (bytes > 0 && !space->scratch.name &&
+        !scratch_take(space->memory, bytes, exact, &space->scratch, error))
+        return false;
+    if (bytes == 0 || !gpu->info.limits.host_memory || space->count > 1 || space->plan->scatters)
+        return true;
     wrap_inputs(space);
     if (!space->plan->checkpoint)
         wrap_outputs(space);
+    return !space->wrapped || gpu_check(gpu, error);
 }
 
 /* After a lost dispatch they may show what scratch memory held before. */
@@ -91,8 +117,8 @@ void workspace_unwrap(struct workspace *space)
         return;
     gpu_finish();
     for (int id = 0; id < space->plan->region_count; id++)
-        if (space->wrapped[id].name)
-            buffer_destroy(&space->wrapped[id]);
+        if (space->wrapped[id].data)
+            buffer_destroy(&space->wrapped[id].buffer);
     free(space->wrapped);
     space->wrapped = NULL;
 }

@@ -6,19 +6,28 @@
 #include "engine/run/task.h"
 
 struct workspace {
-    struct timeline *timeline;
+    struct memory *memory;
     struct cached_plan *cached;
     const struct plan *plan;
     struct task **tasks;
     size_t count;
     struct buffer scratch;
-    struct buffer *wrapped; /* By region, those that lie in the request's own memory; or NULL. */
+    struct wrapped_region {
+        struct buffer buffer;
+        const void *data;
+    } * wrapped; /* By region, those that lie in the request's own memory; or NULL. */
 };
 
-/* Where the first request's copy of a region is. */
-struct location workspace_locate(const struct workspace *space, int id);
-/* Puts what regions it can in the request's own memory, and lets go of that memory. */
-void workspace_wrap(struct workspace *space);
+/* From one request's copy of a region to the next one's. */
+size_t workspace_stride(const struct workspace *space, int id);
+struct location workspace_locate(const struct workspace *space, int id, size_t request);
+bool workspace_in_scratch(const struct workspace *space, int id);
+/* Whether the region is that very memory of the host's. */
+bool workspace_wraps(const struct workspace *space, int id, const void *data);
+
+/* Takes scratch memory, and puts what regions it can in the request's own. It may be repeated. */
+bool workspace_allocate(struct workspace *space, struct error *error);
+/* Lets go of the request's memory. */
 void workspace_unwrap(struct workspace *space);
 /* Clears the outputs that kernels wrote in place. */
 void workspace_wipe(struct workspace *space);

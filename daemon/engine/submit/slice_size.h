@@ -1,44 +1,35 @@
 /*
- * Sizes slices. Work is only an estimate, so the amount for one follows what slices have lately
- * taken. A GPU runs a slice while the next is sent, and llvmpipe as it is sent; this suits both.
+ * Foretells how long work will take the device, so that it can be sent in slices. A dispatch's work
+ * is only an estimate, and some kernels are a hundred times dearer than others for each unit of it.
+ * So each program has a rate, in nanoseconds for a unit, which follows what its slices have taken.
  */
 #ifndef TKD_ENGINE_SUBMIT_SLICE_SIZE_H
 #define TKD_ENGINE_SUBMIT_SLICE_SIZE_H
 
+#include <stdint.h>
+
 #include "proto/util/clock.h"
-#include "proto/util/macros.h"
 
 #define SLICE_NS (5 * NS_PER_MS)
-#define FIRST_SLICE_WORK 50000000
 
-struct slice_sizer {
-    int64_t slice_work;
-    int64_t in_flight; /* Sent since the device was last known to be idle or a slice behind. */
+enum {
+    MAX_FORECAST_TERMS = 32
 };
 
-static inline double work_in_slice(int64_t work, uint64_t elapsed)
-{
-    return (double)work * (double)SLICE_NS / (double)MAX(elapsed, 1);
-}
+/* All zeros is that of no work. */
+struct time_forecast {
+    double ns;
+    int launches, term_count;
+    struct forecast_term {
+        double *rate, rate_used;
+        double ns;
+    } terms[MAX_FORECAST_TERMS]; /* One for each program, as far as they reach. */
+};
 
-/* After sending a whole slice, and waiting for the one before. With none before, the time may be
- * that of sending alone, and can only show a slice to be too long. */
-static inline void sizer_slice_ended(struct slice_sizer *sizer, int64_t work, uint64_t elapsed)
-{
-    double before = (double)sizer->slice_work;
-    double fitting = sizer->in_flight ? work_in_slice(MIN(work, sizer->in_flight), elapsed)
-                                      : MIN(work_in_slice(work, elapsed), before);
-    sizer->slice_work = (int64_t)((before + MIN(fitting, 3 * before)) / 2) + 1;
-    sizer->in_flight = work;
-}
-
-/* After waiting for all that was in flight. */
-static inline void sizer_drained(struct slice_sizer *sizer, uint64_t waited)
-{
-    if (sizer->in_flight && waited > 2 * SLICE_NS)
-        sizer->slice_work =
-            MIN(sizer->slice_work, (int64_t)work_in_slice(sizer->in_flight, waited) + 1);
-    sizer->in_flight = 0;
-}
+/* In these, a rate of 0 is one that is yet to be measured. */
+int64_t work_within(double rate, double ns);
+void forecast_add_launch(struct time_forecast *forecast, double *rate, int64_t work);
+/* Corrects the rates that the forecast came from. */
+void forecast_learn(const struct time_forecast *forecast, uint64_t measured_ns);
 
 #endif

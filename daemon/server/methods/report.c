@@ -160,6 +160,7 @@ bool method_stats(struct request *request, const msgpack_object *arguments, stru
         {"connections", service->accounts.total.used[BUDGET_CONNECTIONS]},
         {"batches", status.batches},
         {"dispatches", status.engine.dispatches},
+        {"device_busy_ns", status.engine.busy_ns},
         {"programs_compiled", status.engine.programs_compiled},
         {"program_hits", status.engine.program_hits},
         {"programs_cached", status.engine.programs_cached},

@@ -328,6 +328,8 @@ static bool serve(struct server *server, struct error *error)
     self_test_start(&server->self_test);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     registry_clear(&service->registry.models);
+    if (!queue_drain(service->queue, STOP_LIMIT_MS * NS_PER_MS))
+        on_stop_limit(NULL);
     queue_close(service->queue);
     return true;
 }

@@ -65,12 +65,14 @@ static void pack_profile(struct packer *reply, const struct task *task)
     pack_string(reply, "profile");
     pack_array(reply, count);
     for (size_t i = 0; i < count; i++) {
-        pack_map(reply, 5);
+        pack_map(reply, 7);
         pack_string_entry(reply, "kernel", rows[i].kernel);
         pack_string_entry(reply, "nodes", rows[i].nodes);
         pack_uint_entry(reply, "ns", rows[i].ns);
         pack_uint_entry(reply, "flops", rows[i].flops);
         pack_uint_entry(reply, "bytes", rows[i].bytes);
+        pack_uint_entry(reply, "groups", rows[i].groups);
+        pack_uint_entry(reply, "group_size", rows[i].group_size);
     }
 }
 
@@ -78,13 +80,16 @@ static void report_timings(struct packer *reply, const struct graph_run *run)
 {
     const struct request *request = run->request;
     const struct job_costs *costs = &run->job.costs;
-    uint64_t queue_ns = run->job.finished_ns - request->received_ns - costs->compute_ns;
+    /* The host and the device work at once, and one plan may have been begun for another request.
+     */
+    uint64_t total_ns = run->job.finished_ns - request->received_ns;
+    uint64_t compute_ns = MIN(costs->compute_ns, total_ns), queue_ns = total_ns - compute_ns;
     pack_uint_entry(reply, "queue_ns", queue_ns);
-    pack_uint_entry(reply, "compute_ns", costs->compute_ns);
+    pack_uint_entry(reply, "compute_ns", compute_ns);
     pack_uint_entry(reply, "batch_size", costs->batch_size);
     for (size_t i = 0; i < request->counted_in_count; i++) {
         histogram_add(&request->counted_in[i]->queue_ns, queue_ns);
-        histogram_add(&request->counted_in[i]->compute_ns, costs->compute_ns);
+        histogram_add(&request->counted_in[i]->compute_ns, compute_ns);
         histogram_add(&request->counted_in[i]->batch_size, costs->batch_size);
     }
 }

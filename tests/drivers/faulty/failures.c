@@ -31,7 +31,7 @@ static void take_order(void)
     unlink(path);
 }
 
-static bool is_ordered(const char *name)
+bool is_ordered(const char *name)
 {
     take_order();
     return strcmp(order.name, name) == 0;
@@ -50,7 +50,7 @@ static GLenum get_error(void)
     return code;
 }
 
-/* Only a kernel has uniforms. The daemon's own trivial dispatches are not numbered. */
+/* Only a kernel has uniforms. The daemon's own dispatches are numbered only for "drop-any". */
 static bool is_kernel;
 
 static void set_piece(GLint location, GLint first, GLint dealt)
@@ -69,7 +69,7 @@ static void dispatch(GLuint x, GLuint y, GLuint z)
         planted_error = GL_OUT_OF_MEMORY;
     else if (numbered && is_due("cut"))
         REAL(glDispatchCompute)(y > 1 ? x : x - 1, y > 1 ? y - 1 : y, z);
-    else if (!(numbered && is_due("drop")) && !is_ordered("drop-all"))
+    else if (!(numbered && is_due("drop")) && !is_due("drop-any") && !is_ordered("drop-all"))
         REAL(glDispatchCompute)(x, y, z);
 }
 
@@ -84,11 +84,11 @@ static void link_program(GLuint program)
     REAL(glLinkProgram)(program);
 }
 
-/* With "memory", the device has NUMBER bytes. */
+/* With "memory", the device has NUMBER bytes. Staging buffers are in the host's. */
 static void allocate(GLenum target, GLsizeiptr size, const void *data, GLenum usage)
 {
     GLint name = 0;
-    if (target == GL_COPY_WRITE_BUFFER)
+    if (target == GL_COPY_WRITE_BUFFER && usage == GL_DYNAMIC_COPY)
         glGetIntegerv(GL_COPY_WRITE_BUFFER_BINDING, &name);
     if (is_due("starve-buffer") || (name && is_ordered("memory") && held + size > order.number)) {
         planted_error = GL_OUT_OF_MEMORY;
@@ -138,9 +138,9 @@ void __wrap_systemd_say_ready(const void *server)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-__attribute__((constructor)) static void plant(void)
+__attribute__((constructor(101))) static void plant(void)
 {
-    if (!fault_is("ordered") && !fault_is("hang") && !fault_is("reset"))
+    if (!fault_is("ordered") && !fault_is("async") && !fault_is("hang") && !fault_is("reset"))
         return;
     epoxy_glGetError = get_error;
     epoxy_glDispatchCompute = dispatch;

@@ -21,4 +21,7 @@ static inline bool fault_is(const char *name)
     return fault && strcmp(fault, name) == 0;
 }
 
+/* Whether this is the order that stands. failures.c tells how they are given. */
+bool is_ordered(const char *name);
+
 #endif

@@ -68,11 +68,16 @@ static void read_declarations(const char *part)
         latest_shader.of[strtol(part + strlen(status), NULL, 10)] = USE_ATOMIC;
 }
 
-static void source(GLuint shader, GLsizei count, const GLchar *const *parts, const GLint *lengths)
+static void read_shader(GLsizei count, const GLchar *const *parts)
 {
     latest_shader = (struct uses){0};
     for (GLsizei i = 0; i < count; i++)
         read_declarations(parts[i]);
+}
+
+static void source(GLuint shader, GLsizei count, const GLchar *const *parts, const GLint *lengths)
+{
+    read_shader(count, parts);
     REAL(glShaderSource)(shader, count, parts, lengths);
 }
 
@@ -82,8 +87,17 @@ static void link_program(GLuint program)
     REAL(glLinkProgram)(program);
 }
 
+static GLuint link_builtin(GLenum stage, GLsizei count, const GLchar *const *parts)
+{
+    read_shader(count, parts);
+    GLuint program = REAL(glCreateShaderProgramv)(stage, count, parts);
+    programs[program % COUNT_OF(programs)] = latest_shader;
+    return program;
+}
+
 static void use_program(GLuint program)
 {
+    has_items = true;
     current = &programs[program % COUNT_OF(programs)];
     REAL(glUseProgram)(program);
 }
@@ -239,6 +253,7 @@ __attribute__((constructor)) static void plant(void)
         return;
     epoxy_glShaderSource = source;
     epoxy_glLinkProgram = link_program;
+    epoxy_glCreateShaderProgramv = link_builtin;
     epoxy_glUseProgram = use_program;
     epoxy_glBindBufferRange = bind_range;
     epoxy_glBindBufferBase = bind_counter;

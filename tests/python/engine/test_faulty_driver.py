@@ -71,6 +71,23 @@ def test_each_lost_dispatch_fails_its_request_and_spoils_no_weight(family, failu
         assert "warning: the device left work undone" in daemon.log()
 
 
+@pytest.mark.parametrize("family", ["amd", "mali"])
+def test_a_lost_copy_or_report_hands_out_no_old_memory(family):
+    with FaultyDaemon("async", "--family", family) as daemon, connect(daemon) as client:
+        kernels = dispatches_of_first_run(client)
+        for number in itertools.count(1):
+            loaded = client.load(network().SerializeToString())
+            daemon.order("drop-any", number)
+            try:
+                check(client, loaded, number)
+                break
+            except Error as refusal:
+                assert "left work undone" in str(refusal)
+            check(client, loaded, -number)
+            client.unload(loaded)
+        assert number > kernels + 6
+
+
 def test_a_loss_fails_its_whole_batch():
     flags = "--max-batch", "4", "--batch-delay", "2s"
     with FaultyDaemon("ordered", *flags) as daemon, connect(daemon) as client:
@@ -214,12 +231,13 @@ def test_a_lasting_lack_of_memory_is_an_error():
         assert_array_equal(client.op("Neg", [seeded(100)])[0], -seeded(100))
 
 
-def test_a_failed_copy_is_not_forgotten_by_the_next_allocation():
+def test_a_failed_copy_is_made_again():
     with FaultyDaemon("ordered") as daemon, connect(daemon) as client:
         daemon.order("starve-copy", 1)
         model = text_model("g (float[9] x) => (float[9] y, float[9] z) { y = Neg(x) z = Abs(x) }")
-        with pytest.raises(Error, match="out of memory"):
-            client.infer(client.load(model.SerializeToString()), {"x": seeded(9)}, keep=True)
+        kept = client.infer(client.load(model.SerializeToString()), {"x": seeded(9)}, keep=True)
+        assert_array_equal(client.op("Identity", [kept["y"]])[0], -seeded(9))
+        assert_array_equal(client.op("Identity", [kept["z"]])[0], abs(seeded(9)))
 
 
 def test_a_slow_compiler_is_not_a_hung_gpu():

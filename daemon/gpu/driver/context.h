@@ -1,6 +1,6 @@
 /* A headless GL context on the best device, or the named one. */
-#ifndef TKD_GPU_CONTEXT_H
-#define TKD_GPU_CONTEXT_H
+#ifndef TKD_GPU_DRIVER_CONTEXT_H
+#define TKD_GPU_DRIVER_CONTEXT_H
 
 #include <epoxy/egl.h>
 #include <epoxy/gl.h>

@@ -1,6 +1,6 @@
 /* The ways to a GPU that EGL offers without a window system. */
-#ifndef TKD_GPU_DISPLAYS_H
-#define TKD_GPU_DISPLAYS_H
+#ifndef TKD_GPU_DRIVER_DISPLAYS_H
+#define TKD_GPU_DRIVER_DISPLAYS_H
 
 #include <epoxy/egl.h>
 

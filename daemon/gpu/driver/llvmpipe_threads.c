@@ -2,7 +2,7 @@
  * A dispatch wakes them all while its caller still holds a core, so the kernel often queues two on
  * one core, and leaves the other idle for the few milliseconds that the dispatch lasts.
  */
-#include "gpu/llvmpipe_threads.h"
+#include "gpu/driver/llvmpipe_threads.h"
 
 #include <glob.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* Keeps the index of Mesa's shader cache from ending the daemon when the disk is full. */
-#ifndef TKD_GPU_CACHE_INDEX_H
-#define TKD_GPU_CACHE_INDEX_H
+#ifndef TKD_GPU_DRIVER_CACHE_INDEX_H
+#define TKD_GPU_DRIVER_CACHE_INDEX_H
 
 struct cache_index;
 

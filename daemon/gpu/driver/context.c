@@ -1,12 +1,12 @@
-#include "gpu/context.h"
+#include "gpu/driver/context.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "device/family.h"
-#include "gpu/cache_index.h"
-#include "gpu/displays.h"
+#include "gpu/driver/cache_index.h"
+#include "gpu/driver/displays.h"
 #include "proto/util/macros.h"
 #include "proto/util/size.h"
 

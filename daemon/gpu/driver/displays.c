@@ -1,4 +1,4 @@
-#include "gpu/displays.h"
+#include "gpu/driver/displays.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

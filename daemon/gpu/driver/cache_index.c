@@ -3,7 +3,7 @@
  * version has shortened the file. Its threads block that signal, so no handler can help. Instead
  * the mapping is swapped for plain memory, whose changes reach the file by calls that can fail.
  */
-#include "gpu/cache_index.h"
+#include "gpu/driver/cache_index.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
