@@ -8,7 +8,7 @@
 int step_along(const struct launch *launch, int dim)
 {
     if (dim == launch->strip_dim)
-        return STRIP;
+        return launch->strip;
     return dim == launch->lane_dim ? LANES : 1;
 }
 

@@ -7,7 +7,6 @@
 
 enum {
     LANES = 4, /* Of a vec4. */
-    STRIP = 4,
     NO_BINDING = -1,
     WIDEST_PANEL = 128,
     /* Elements past a view's last that a kernel may read: the rest of a matmul's panel. */
@@ -47,7 +46,9 @@ struct launch {
     int coarsening;   /* Items that one invocation takes. */
     bool deals_items; /* Invocations can take them first come, first served. */
     int lane_dim;     /* Along which each step takes four elements, or NO_DIM. */
-    int strip_dim;    /* Along which an invocation gives STRIP results, or NO_DIM. */
+    int strip_dim;    /* Along which an invocation gives `strip` results, or NO_DIM. */
+    int strip;
+    int parts[2], part_count; /* Expressions within TERM, to be had as part0() and part1(). */
 
     /* For a row: after which pass an expression is known for all of it; 0 if it is not. */
     uint8_t known_after[MAX_EXPRS], passes_done;

@@ -105,16 +105,7 @@ static void write_address(struct launch *launch, const struct view *view,
     WRITE(launch, "%s(%s", lanes ? "ivec4" : "int", uniform(launch, operand->offset).text);
     if (operand->request_stride)
         WRITE(launch, " + REQUEST * %s", uniform(launch, operand->request_stride).text);
-    int strip = launch->strip_dim, inner = launch->prim->rank - 1;
-    /* Written as one sum, so that the compiler sees which loads a strip's windows share. */
-    bool slides = strip != NO_DIM && view->strides[strip] != 0 &&
-                  view->strides[strip] == view->strides[inner];
-    if (slides)
-        WRITE(launch, " + (at%d + at%d) * %s", strip, inner,
-              uniform(launch, view->strides[strip]).text);
     for (int dim = 0; dim < launch->prim->rank; dim++) {
-        if (slides && (dim == strip || dim == inner))
-            continue;
         if (view->strides[dim] == 1)
             WRITE(launch, " + at%d", dim);
         else if (view->strides[dim] != 0)
@@ -301,10 +292,9 @@ static void write_steps(struct launch *launch, int first, int second)
             write_step(launch, i);
 }
 
-static void write_root(struct launch *launch, enum root root, enum dtype dtype, bool lanes,
-                       const char *signature)
+static void write_function(struct launch *launch, int number, enum dtype dtype, bool lanes,
+                           const char *signature)
 {
-    int number = launch->prim->roots[root];
     if (number == NO_EXPR)
         return;
     WRITE(launch, "%s %s\n{\n", type_name(dtype, lanes), signature);
@@ -421,9 +411,9 @@ static void write_passes(struct launch *launch, bool lanes)
                        scalar_identity(prim->prior_fold, prim->fold_dtype));
         WRITE_HEAD(launch, ")\n");
     }
-    write_root(launch, ROOT_PRIOR, prim->fold_dtype, lanes, "prior_term()");
+    write_function(launch, prim->roots[ROOT_PRIOR], prim->fold_dtype, lanes, "prior_term()");
     write_pass_end(launch, "take_prior");
-    write_root(launch, ROOT_TERM, prim->fold_dtype, lanes, "term()");
+    write_function(launch, prim->roots[ROOT_TERM], prim->fold_dtype, lanes, "term()");
     write_pass_end(launch, "take_folded");
 }
 
@@ -443,11 +433,13 @@ static void write_fold(struct launch *launch)
     if (prim->kind == PRIM_ROW)
         write_passes(launch, lanes);
     else if (prim->kind == PRIM_ATTENTION)
-        write_root(launch, ROOT_TERM, dtype, false, "score(float folded)");
+        write_function(launch, prim->roots[ROOT_TERM], dtype, false, "score(float folded)");
     else
-        write_root(launch, ROOT_TERM, dtype, lanes, "term()");
-    write_root(launch, ROOT_SEED, dtype, lanes, "seed()");
-    write_root(launch, ROOT_KEY, DTYPE_INT32, false, "key()");
+        write_function(launch, prim->roots[ROOT_TERM], dtype, lanes, "term()");
+    write_function(launch, prim->roots[ROOT_SEED], dtype, lanes, "seed()");
+    write_function(launch, prim->roots[ROOT_KEY], DTYPE_INT32, false, "key()");
+    for (int i = 0; i < launch->part_count; i++)
+        write_function(launch, launch->parts[i], dtype, lanes, i ? "part1()" : "part0()");
     write_factor(launch, ROOT_LEFT, "left");
     write_factor(launch, ROOT_RIGHT, "right");
     write_factor(launch, ROOT_KEYS, "keys");

@@ -13,9 +13,11 @@ struct mapping {
     int64_t start[MAX_DIMS];
     int digit[MAX_DIMS];
     int64_t step[MAX_DIMS];
+    int lookup_digit; /* The same for each step of a lookup's index. */
+    int64_t lookup_step;
 };
 
-static bool walks_in_order(const struct prim *prim, const struct view *view)
+bool walks_in_order(const struct prim *prim, const struct view *view)
 {
     int64_t stride = 1;
     for (int i = prim->rank - 1; i >= 0; i--) {
@@ -52,7 +54,7 @@ static bool split_to_digits(struct prim *prim, const struct view *view, const st
             int64_t radix = guest->dims[digit].extent, extent = prim->dims[dim].extent;
             if (view->strides[dim] % order->strides[digit] != 0)
                 return false;
-            if ((extent - 1) * step < radix)
+            if (digit == 0 || (extent - 1) * step < radix)
                 break;
             if (step >= radix || radix % step != 0 || extent % (radix / step) != 0 ||
                 !can_split(prim, dim))
@@ -63,6 +65,14 @@ static bool split_to_digits(struct prim *prim, const struct view *view, const st
     return true;
 }
 
+/* False if that carries. The first digit cannot, though a padded load takes it out of range. */
+static bool move_digit(const struct prim *guest, struct range *ranges, int digit, int64_t distance)
+{
+    *(distance < 0 ? &ranges[digit].first : &ranges[digit].last) += distance;
+    return digit == 0 ||
+           (ranges[digit].first >= 0 && ranges[digit].last < guest->dims[digit].extent);
+}
+
 /* `view` is one of prim's, and `order` the guest's view of the same storage. */
 static bool find_mapping(struct prim *prim, const struct view *view, const struct prim *guest,
                          const struct view *order, struct mapping *mapping)
@@ -71,21 +81,27 @@ static bool find_mapping(struct prim *prim, const struct view *view, const struc
         return false;
     *mapping = (struct mapping){{0}};
     struct range ranges[MAX_DIMS];
-    for (int digit = 0; digit < guest->rank; digit++) {
-        mapping->start[digit] = view->offset / order->strides[digit] % guest->dims[digit].extent;
+    int64_t rest = view->offset;
+    for (int digit = guest->rank - 1; digit >= 0; digit--) {
+        int64_t radix = guest->dims[digit].extent;
+        mapping->start[digit] = digit > 0 ? (rest % radix + radix) % radix : rest;
+        rest = (rest - mapping->start[digit]) / radix;
         ranges[digit] = (struct range){mapping->start[digit], mapping->start[digit]};
     }
     for (int dim = 0; dim < prim->rank; dim++) {
         if (view->strides[dim] == 0 || prim->dims[dim].extent == 1)
             continue;
         int digit = mapping->digit[dim] = digit_moved_by(order, view->strides[dim]);
-        int64_t step = mapping->step[dim] = view->strides[dim] / order->strides[digit];
-        *(step < 0 ? &ranges[digit].first : &ranges[digit].last) +=
-            (prim->dims[dim].extent - 1) * step;
-        if (ranges[digit].first < 0 || ranges[digit].last >= guest->dims[digit].extent)
+        mapping->step[dim] = view->strides[dim] / order->strides[digit];
+        if (!move_digit(guest, ranges, digit, (prim->dims[dim].extent - 1) * mapping->step[dim]))
             return false;
     }
-    return true;
+    if (view->span <= 1)
+        return true;
+    int digit = mapping->lookup_digit = digit_moved_by(order, view->step);
+    mapping->lookup_step = view->step / order->strides[digit];
+    return view->step % order->strides[digit] == 0 &&
+           move_digit(guest, ranges, digit, (view->span - 1) * mapping->lookup_step);
 }
 
 static struct view mapped(const struct mapping *mapping, const struct view *view)
@@ -96,6 +112,18 @@ static struct view mapped(const struct mapping *mapping, const struct view *view
         result.strides[i] = mapping->step[i] * view->strides[mapping->digit[i]];
     }
     return result;
+}
+
+bool compose_copy(struct prim *prim, struct view *view, const struct prim *copy)
+{
+    struct mapping mapping;
+    if (!find_mapping(prim, view, copy, &copy->exprs[0].view, &mapping))
+        return false;
+    int64_t span = view->span;
+    *view = mapped(&mapping, &copy->out);
+    view->span = span;
+    view->step = mapping.lookup_step * copy->out.strides[mapping.lookup_digit];
+    return true;
 }
 
 static bool same_expr(const struct expr *a, const struct expr *b)

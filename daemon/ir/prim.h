@@ -41,6 +41,7 @@ struct storage {
     const void *data;                 /* SOURCE_HOST. */
     const struct constant *constant;  /* Whose data that is, if the graph's. */
     const struct border_note *border; /* If it holds another value with a constant round it. */
+    const struct concat_note *concat; /* The last concatenation that began with it. */
     struct storage *next;
 };
 

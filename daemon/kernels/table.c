@@ -7,6 +7,7 @@
     ROW(map)             \
     ROW(row)             \
     ROW(attention)       \
+    ROW(window)          \
     ROW(reduce)          \
     ROW(scan_shared)     \
     ROW(scan)            \

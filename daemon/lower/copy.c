@@ -1,5 +1,6 @@
 /* Copies that change where elements lie. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "lower/build.h"
 
@@ -73,6 +74,66 @@ static struct shape joined_shape(struct value *const *parts, int count, int axis
     return shape;
 }
 
+struct concat_note {
+    struct value **parts, *result;
+    int count, axis;
+};
+
+static bool same_value(const struct value *a, const struct value *b)
+{
+    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape) &&
+           memcmp(&a->view, &b->view, sizeof a->view) == 0;
+}
+
+static bool begins_with(struct value *const *parts, int count, int axis,
+                        const struct concat_note *note)
+{
+    bool same = note && note->axis == axis && note->count <= count;
+    for (int i = 0; same && i < note->count; i++)
+        same = same_value(parts[i], note->parts[i]);
+    return same;
+}
+
+/* Lengthens `run` by `part` if that is what follows it in its storage, as after a split. */
+static bool extend_run(struct value *run, const struct value *part, int axis)
+{
+    struct view next = run->view;
+    next.offset += run->shape.dims[axis] * next.strides[axis];
+    if (next.strides[axis] == 0 || memcmp(&next, &part->view, sizeof next) != 0)
+        return false;
+    run->shape.dims[axis] += part->shape.dims[axis];
+    return true;
+}
+
+/*
+ * Only a storage that is copied whole can be computed in place instead. So parts are taken as few
+ * as can be: those that an earlier concatenation has joined, and neighbouring slices.
+ */
+static void assign_parts(struct value *result, struct value *const *parts, int count, int axis)
+{
+    const struct concat_note *note = parts[0]->view.storage->concat;
+    bool extends = begins_with(parts, count, axis, note) && !v_known(result);
+    struct value run = extends ? *note->result : *parts[0];
+    int64_t start = 0;
+    for (int next = extends ? note->count : 1; next <= count; next++) {
+        if (next < count && extend_run(&run, parts[next], axis))
+            continue;
+        value_assign(v_slice(result, axis, start, run.shape.dims[axis], 1), &run);
+        start += run.shape.dims[axis];
+        run = *parts[MIN(next, count - 1)];
+    }
+}
+
+static void note_concat(struct value *result, struct value *const *parts, int count, int axis)
+{
+    struct concat_note *note = LOWER_NEW(result->lowering, struct concat_note, 1);
+    *note = (struct concat_note){LOWER_NEW(result->lowering, struct value *, count), result, count,
+                                 axis};
+    for (int i = 0; i < count; i++)
+        note->parts[i] = parts[i];
+    parts[0]->view.storage->concat = note;
+}
+
 struct value *v_concat(struct value *const *parts, int count, int axis)
 {
     struct shape shape = joined_shape(parts, count, axis);
@@ -87,11 +148,7 @@ struct value *v_concat(struct value *const *parts, int count, int axis)
         return largest;
     struct value *result =
         value_new(largest->lowering, largest->dtype, shape, layout_like(largest), tiny);
-    int64_t start = 0;
-    for (int i = 0; i < count; i++) {
-        int64_t extent = parts[i]->shape.dims[axis];
-        value_assign(v_slice(result, axis, start, extent, 1), parts[i]);
-        start += extent;
-    }
+    assign_parts(result, parts, count, axis);
+    note_concat(result, parts, count, axis);
     return result;
 }

@@ -38,7 +38,9 @@ int prim_load_windows(struct prim *prim, struct value *x, const struct sliding *
     for (int axis = 0; axis < x->shape.rank; axis++, along++) {
         if (along->size == 0)
             continue;
-        if (along->before > 0 || last_position(along) >= x->shape.dims[axis])
+        /* A position also keeps a pool's row from being joined with its channels in one loop. */
+        bool in_row = prim->kind == PRIM_REDUCE && along->size > 1 && along->stride == 1;
+        if (in_row || along->before > 0 || last_position(along) >= x->shape.dims[axis])
             positions[count++] = load_position(x->lowering, prim, x->shape.dims[axis], along, axis);
         slide(&view, along, axis, prim->rank);
         if (along->size > 1)

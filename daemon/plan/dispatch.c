@@ -174,6 +174,7 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
     dispatch->groups = divide_up(launch.items, group_items);
     dispatch->group_work = launch.item_work * group_items;
     dispatch->deals_items = launch.deals_items;
+    dispatch->scatters = prim->roots[ROOT_PLACE] != NO_EXPR;
     dispatch->nodes = name_nodes(lowering, prim);
     dispatch->flops = (uint64_t)flops(prim);
     dispatch->bytes = traffic(prim);
@@ -205,7 +206,7 @@ static void add_dispatch(struct planner *planner, const struct prim *prim)
         add_to_weight(planner->plan, &planner->plan->regions[weight], dispatch);
         return;
     }
-    planner->plan->scatters |= prim->roots[ROOT_PLACE] != NO_EXPR;
+    planner->plan->scatters |= dispatch->scatters;
     *planner->last_link = dispatch;
     planner->last_link = &dispatch->next;
 }

@@ -5,6 +5,7 @@
 
 #include "fuse/attention.h"
 #include "fuse/fuse.h"
+#include "fuse/relocate.h"
 #include "fuse/rows.h"
 #include "kernels/table.h"
 #include "ops/ops.h"
@@ -60,6 +61,7 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     lay_out_operands(lowering, flow->limits);
     survey_prims(flow, &end);
     fuse_prims(flow);
+    relocate_storages(flow);
     if (trace)
         print_fused(trace, flow);
     return end;

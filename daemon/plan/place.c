@@ -120,8 +120,7 @@ enum {
 
 /* What the dispatches since the last barrier read and write. */
 struct in_flight {
-    struct byte_range spans[MAX_IN_FLIGHT];
-    bool written[MAX_IN_FLIGHT];
+    const struct binding *bindings[MAX_IN_FLIGHT];
     int count;
 };
 
@@ -130,15 +129,24 @@ static bool can_conflict(const struct plan *plan, const struct binding *binding)
     return plan->regions[binding->region].kind != REGION_WEIGHT && binding->access != ACCESS_REPORT;
 }
 
+static bool must_follow(const struct plan *plan, const struct binding *later, bool scatters,
+                        const struct binding *earlier)
+{
+    bool writes = later->access == ACCESS_WRITE, wrote = earlier->access == ACCESS_WRITE;
+    if (writes && wrote && later->region == earlier->region)
+        return scatters;
+    struct byte_range one = span_of(&plan->regions[later->region]);
+    struct byte_range other = span_of(&plan->regions[earlier->region]);
+    return (writes || wrote) && one.start < other.end && other.start < one.end;
+}
+
 static bool conflicts(const struct plan *plan, const struct dispatch *dispatch,
                       const struct in_flight *in_flight)
 {
     for (int i = 0; i < dispatch->binding_count; i++) {
         const struct binding *binding = &dispatch->bindings[i];
-        struct byte_range span = span_of(&plan->regions[binding->region]);
         for (int j = 0; can_conflict(plan, binding) && j < in_flight->count; j++)
-            if ((binding->access == ACCESS_WRITE || in_flight->written[j]) &&
-                span.start < in_flight->spans[j].end && in_flight->spans[j].start < span.end)
+            if (must_follow(plan, binding, dispatch->scatters, in_flight->bindings[j]))
                 return true;
     }
     return false;
@@ -152,12 +160,8 @@ void place_barriers(struct plan *plan)
                             conflicts(plan, dispatch, &in_flight);
         if (dispatch->barrier)
             in_flight.count = 0;
-        for (int i = 0; i < dispatch->binding_count; i++) {
-            const struct binding *binding = &dispatch->bindings[i];
-            if (!can_conflict(plan, binding))
-                continue;
-            in_flight.spans[in_flight.count] = span_of(&plan->regions[binding->region]);
-            in_flight.written[in_flight.count++] = binding->access == ACCESS_WRITE;
-        }
+        for (int i = 0; i < dispatch->binding_count; i++)
+            if (can_conflict(plan, &dispatch->bindings[i]))
+                in_flight.bindings[in_flight.count++] = &dispatch->bindings[i];
     }
 }

@@ -47,6 +47,7 @@ struct dispatch {
     int64_t groups;     /* For one request. */
     int64_t group_work; /* Roughly the additions that one group is worth. */
     bool deals_items;   /* Invocations can take them first come, first served. */
+    bool scatters;      /* Only then may it write what another dispatch has written. */
     bool barrier;       /* It must wait for the dispatches before it. */
 
     const char *nodes; /* These three are for profiles. */

@@ -146,14 +146,15 @@ struct cell {
 };
 
 static void check_binding(const struct plan *plan, const struct binding *binding, size_t unit,
-                          struct cell *cells, int stretch)
+                          struct cell *cells, int stretch, bool scatters)
 {
     const struct region *region = &plan->regions[binding->region];
     bool right = true, ordered = true;
     for (size_t at = 0; region->kind != REGION_WEIGHT && at < region->bytes; at += unit) {
         struct cell *cell = &cells[(region->offset + at) / unit];
         if (binding->access == ACCESS_WRITE) {
-            ordered &= cell->read_in < stretch && cell->written_in < stretch;
+            bool another_part = cell->region == binding->region + 1 && !scatters;
+            ordered &= cell->read_in < stretch && (cell->written_in < stretch || another_part);
             *cell = (struct cell){binding->region + 1, cell->read_in, stretch};
             continue;
         }
@@ -173,16 +174,17 @@ static void check_plan(const struct plan *plan, const struct device_limits *limi
     int stretch = 1;
     for (int id = 0; id < plan->region_count; id++)
         if (plan->regions[id].kind != REGION_TEMPORARY)
-            check_binding(plan, &(struct binding){ACCESS_WRITE, id}, unit, cells, stretch);
+            check_binding(plan, &(struct binding){ACCESS_WRITE, id}, unit, cells, stretch, false);
     stretch++;
     for (const struct dispatch *at = plan->dispatches; at; at = at->next) {
         stretch += at->barrier;
         for (int i = 0; i < at->binding_count; i++)
-            check_binding(plan, &at->bindings[i], unit, cells, stretch);
+            check_binding(plan, &at->bindings[i], unit, cells, stretch, at->scatters);
     }
     for (int id = 0; id < plan->region_count; id++)
         if (plan->regions[id].exported)
-            check_binding(plan, &(struct binding){ACCESS_READ, id}, unit, cells, stretch + 1);
+            check_binding(plan, &(struct binding){ACCESS_READ, id}, unit, cells, stretch + 1,
+                          false);
 }
 
 START_TEST(plans_of_the_onnx_cases_are_sound)

@@ -3,7 +3,6 @@
 
 enum {
     LARGEST_UNROLLED_WINDOW = 5,
-    COSTLIEST_STRIP_EPILOGUE = 64, /* Each result of a strip has its own copy. */
     LARGEST_CLUSTER = 32,
     FEW_ITEMS = 4096, /* Fewer invocations leave most of a GPU idle. */
 };
@@ -24,26 +23,6 @@ static int cluster_size(const struct launch *launch, int64_t steps)
     return cluster;
 }
 
-/* Compilers load a strip's inputs and weights all at once. They may have half of the registers. */
-static bool strip_fits(const struct launch *launch)
-{
-    int64_t taps = prim_extent(launch->prim, ROLE_SERIAL), runs = run_count(launch->prim);
-    return LANES * (2 * taps + (STRIP - 1) * runs) <= launch->limits->registers / 2;
-}
-
-/* Neighbouring windows share their weights, and often most of their input. */
-static void choose_strip(struct launch *launch)
-{
-    const struct prim *prim = launch->prim;
-    int dim = prim_last_dim(prim, ROLE_OUTER) - 1;
-    if (dim < 0 || launch->lane_dim != dim + 1 || prim->dims[dim].extent < STRIP ||
-        root_cost(prim, ROOT_RESULT) > COSTLIEST_STRIP_EPILOGUE || !strip_fits(launch))
-        return;
-    launch->strip_dim = dim;
-    WRITE_HEAD(launch, "#define ALONG_STRIP at%d\n", dim);
-    define_uniform(launch, "LAST_STRIP", prim->dims[dim].extent - STRIP);
-}
-
 static void launch_reduce(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
@@ -53,8 +32,6 @@ static void launch_reduce(struct launch *launch)
     begin_fold(launch);
     if (along_run)
         launch->lane_dim = inner;
-    if (window)
-        choose_strip(launch);
     launch->items = outer_items(launch);
     define_constant(launch, "LANES_ALONG_RUN", along_run);
     define_constant(launch, "CLUSTERED", clustered);
@@ -65,7 +42,7 @@ static void launch_reduce(struct launch *launch)
     } else {
         coarsen(launch);
     }
-    end_fold(launch, window);
+    end_fold(launch, window && launch->limits->lanes > 0); /* A GPU would spill. */
 }
 
 const struct kernel reduce_kernel = {"reduce", PRIM_REDUCE, .launch = launch_reduce};

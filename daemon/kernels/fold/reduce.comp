@@ -2,9 +2,6 @@
 // An item is one result, or four neighbouring ones. With LANES_ALONG_RUN an invocation instead
 // takes four terms of its one result at a time.
 //
-// With ALONG_STRIP it does so at four positions of another dimension, whose small windows share
-// loads. The last strip overlaps the one before, and writes the same values again.
-//
 // With CLUSTERED, 2^CLUSTER_BITS neighbouring invocations take turns along each run, so that they read
 // neighbouring memory, and then fold their totals in a tree.
 
@@ -57,20 +54,11 @@ void compute()
         finish_lanes(total);
 }
 #else
-#define STRIP_RESULT(i) \
-    ALONG_STRIP = first + i; \
-    finish_lanes(fold_runs(0, 1));
-
 void compute()
 {
     FOR_EACH_ITEM(item) {
         locate_outer(item);
-#ifdef ALONG_STRIP
-        int first = min(ALONG_STRIP, LAST_STRIP);
-        STRIP_RESULT(0) STRIP_RESULT(1) STRIP_RESULT(2) STRIP_RESULT(3)
-#else
         finish_lanes(fold_runs(0, 1));
-#endif
     }
 }
 #endif

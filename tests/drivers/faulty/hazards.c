@@ -38,6 +38,7 @@ static size_t touch_count;
 
 static struct uses {
     enum use of[MAX_BINDINGS];
+    bool scatters;
 } latest_shader, programs[1 << 14], *current;
 
 static struct span storage[MAX_BINDINGS], textures[MAX_BINDINGS], counter;
@@ -64,6 +65,7 @@ static void read_declarations(const char *part)
         if (declared_use(end + 1) != USE_NONE)
             latest_shader.of[slot] = declared_use(end + 1);
     }
+    latest_shader.scatters |= strstr(part, " < uint(span))") != NULL;
     if ((part = strstr(part, status)))
         latest_shader.of[strtol(part + strlen(status), NULL, 10)] = USE_ATOMIC;
 }
@@ -176,7 +178,8 @@ static void check_binding(enum use use, int slot)
     if (use != USE_WRITE)
         return;
     check("a write", storage[slot], STORAGE, false);
-    if (!is_later_launch(storage[slot]))
+    /* Others write each element once, and memory is reused only after it has been read. */
+    if (current->scatters && !is_later_launch(storage[slot]))
         check("a write", storage[slot], STORAGE, true);
 }
 
