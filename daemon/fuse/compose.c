@@ -167,6 +167,8 @@ static int add_guest(struct prim *prim, const struct prim *guest, const struct m
         renumbered[i] =
             i == replaced ? as_loaded(prim, stored, expr.dtype) : add_expr(prim, expr, renumbered);
     }
+    if (guest->roots[ROOT_PLACE] != NO_EXPR)
+        prim->roots[ROOT_PLACE] = renumbered[guest->roots[ROOT_PLACE]];
     return renumbered[guest->roots[ROOT_RESULT]];
 }
 

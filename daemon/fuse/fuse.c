@@ -66,6 +66,9 @@ static bool become_epilogue(struct dataflow *flow, struct prim *map, int load)
     const struct prim *writer = sole_writer(flow, map, load);
     if (!writer || writer->kind == PRIM_MAP)
         return false;
+    /* Only a reduction's kernels finish nothing but its true results, as a scatter needs. */
+    if (map->roots[ROOT_PLACE] != NO_EXPR && writer->kind != PRIM_REDUCE)
+        return false;
     const struct usage *usage = usage_of(flow, &writer->out);
     if (usage->readers != 1 || usage->constant != usage_of(flow, &map->out)->constant)
         return false;
@@ -83,7 +86,7 @@ static bool become_epilogue(struct dataflow *flow, struct prim *map, int load)
 
 static void join_producer(struct dataflow *flow, struct prim *prim)
 {
-    if (prim->kind != PRIM_MAP || prim->roots[ROOT_PLACE] != NO_EXPR)
+    if (prim->kind != PRIM_MAP)
         return;
     for (int load = 0; load < prim->expr_count; load++)
         if (become_epilogue(flow, prim, load))

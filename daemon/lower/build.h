@@ -12,6 +12,7 @@ enum {
     LONGEST_FOLD = 1024,
     /* The most that one group does. */
     LONGEST_ROW = 65536,
+    LONGEST_COUNT = 4096, /* For count_at_once(), where nothing is rounded. */
 };
 
 /* The order of a tensor's axes in memory, outermost first. */
@@ -69,6 +70,8 @@ void prim_finish(struct lowering *lowering, struct prim *prim);
 
 /* Adds the stages of a primitive that has a `long_fold`, which take its place (reduce.c). */
 void lower_long_fold(const struct prim *prim);
+/* The sums of integers along the last axis, which goes, in one primitive (reduce.c). */
+struct value *count_at_once(struct value *x);
 
 /*
  * Rows `at` of a v_scan() down the rows of x [n, width] that starts anew wherever the sorted

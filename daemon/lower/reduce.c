@@ -129,3 +129,12 @@ void lower_long_fold(const struct prim *prim)
     const struct long_fold *fold = prim->long_fold;
     value_assign(fold->result, reduce_in_stages(prim->fold, fold->x, fold->axes));
 }
+
+struct value *count_at_once(struct value *x)
+{
+    int last = x->shape.rank - 1;
+    struct value *counts =
+        value_new(x->lowering, x->dtype, reduced_shape(x, AXIS(last)), layout_row_major(), false);
+    prim_finish(x->lowering, begin_fold(OP_ADD, x, AXIS(last), counts));
+    return v_select(counts, last, 0);
+}

@@ -1,4 +1,6 @@
 /* Stable sorting, and the folds by segment that rest on it, out of scans and scatters. */
+#include "lower/sort.h"
+
 #include "lower/build.h"
 #include "proto/util/size.h"
 
@@ -19,7 +21,7 @@ static struct value *placed(struct value *items, struct value *places)
     return order;
 }
 
-static struct value *order_by_counting(struct value *keys)
+struct value *ranks_by_counting(struct value *keys)
 {
     int64_t count = keys->shape.dims[1];
     struct value *own = v_unsqueeze(keys, 2), *other = v_unsqueeze(keys, 1);
@@ -27,8 +29,7 @@ static struct value *order_by_counting(struct value *keys)
                                      v_coordinate(keys->lowering, 3, 1, count));
     struct value *ahead = v_binary(OP_OR, v_binary(OP_LESS, other, own),
                                    v_binary(OP_AND, v_binary(OP_EQUAL, other, own), earlier));
-    struct value *places = v_reduce(OP_ADD, v_cast(ahead, DTYPE_INT32), AXIS(2));
-    return placed(v_iota(keys->lowering, count), v_select(places, 2, 0));
+    return count_at_once(v_cast(ahead, DTYPE_INT32));
 }
 
 static struct value *counter(struct value *counters, struct value *digit)
@@ -77,12 +78,11 @@ static struct value *order_by_keys(struct value *keys, int bits)
     /* The passes pad each row to a chunk, so for shorter rows pairs are less work at any count. */
     int64_t length = keys->shape.dims[1];
     if (v_count(keys) * length <= (length <= CHUNK ? MAX_ELEMENTS : FEW_PAIRS))
-        return order_by_counting(keys);
+        return placed(v_iota(keys->lowering, length), ranks_by_counting(keys));
     return order_by_digits(keys, bits);
 }
 
-/* Unsigned keys of the same width and in the same order as the elements. */
-static struct value *sort_keys(struct value *x)
+static struct value *ascending_keys(struct value *x)
 {
     enum dtype dtype = dtype_is_wide(x->dtype) ? DTYPE_UINT64 : DTYPE_UINT32;
     if (dtype_in(x->dtype, BOOLS) || dtype_is_unsigned(x->dtype))
@@ -95,6 +95,11 @@ static struct value *sort_keys(struct value *x)
     struct value *keys = v_where(v_with(OP_LESS, x, 0), v_unary(OP_NOT, bits),
                                  v_binary(OP_OR, bits, sign)); /* So -0 equals 0. */
     return v_where(v_unary(OP_IS_NAN, x), value_identity(OP_MIN, keys), keys);
+}
+
+struct value *sort_keys(struct value *x, bool descending)
+{
+    return descending ? v_unary(OP_NOT, ascending_keys(x)) : ascending_keys(x);
 }
 
 /* By the low words, and then stably by the high ones. */
@@ -110,9 +115,7 @@ struct value *v_argsort(struct value *x, bool descending)
     if (v_count(x) == 0 || x->shape.rank == 0)
         return v_expand(v_integer(x->lowering, DTYPE_INT32, 0), x->shape);
     int64_t count = x->shape.dims[x->shape.rank - 1];
-    struct value *keys = sort_keys(v_reshape(x, SHAPE(v_count(x) / count, count)));
-    if (descending)
-        keys = v_unary(OP_NOT, keys);
+    struct value *keys = sort_keys(v_reshape(x, SHAPE(v_count(x) / count, count)), descending);
     return v_reshape(dtype_is_wide(x->dtype) ? order_by_wide_keys(keys) : order_by_keys(keys, 32),
                      x->shape);
 }

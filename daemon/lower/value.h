@@ -184,6 +184,8 @@ struct value *v_scan(enum scalar_op op, struct value *x, int axis, unsigned flag
 
 /* The int32 positions that put the last axis in order; stable, and NaN is the largest. */
 struct value *v_argsort(struct value *x, bool descending);
+/* The first k of those, which must exist, for much less work (select.c). */
+struct value *v_top_k(struct value *x, int64_t k, bool descending);
 /*
  * Folds row i of x [n, width] into row ids[i] of a result [segments, width], in a fixed order.
  * Rows with ids out of range are dropped, and segments without rows give the op's identity.

@@ -94,7 +94,7 @@ static struct value *lower_top_k(struct call *call)
             "k must be from 0 to %" PRId64 ", not %" PRId64, x->shape.dims[axis], k);
 
     x = v_move_axis(x, axis, last);
-    struct value *best = v_slice(v_argsort(x, attr_flag(call, "largest", true)), last, 0, k, 1);
+    struct value *best = v_top_k(x, k, attr_flag(call, "largest", true));
     call_output(call, 1, v_cast(v_move_axis(best, last, axis), DTYPE_INT64));
     return v_move_axis(take_along(x, best), last, axis);
 }

@@ -37,6 +37,45 @@ def test_top_k(oracle, shape, k, attrs, dtype):
     oracle.check("TopK", [seeded(*shape, dtype=dtype), ints(k)], attrs, outputs=2)
 
 
+def check_top_k(oracle, x, k, largest):
+    """Against a stable sort in which NaN is the largest; ONNX Runtime has no place for it."""
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    first = np.argsort(-ranks if largest else ranks, kind="stable")[..., :k]
+    expected = [np.take_along_axis(x, first, -1), first]
+    attrs = {"largest": largest}
+    oracle.check("TopK", [x, ints(k)], attrs, outputs=2, expected=expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "k"),
+    [
+        *[((100_003,), 1), ((100_003,), 100), ((2, 24_000), 300)],  # rounds with short last chunks
+        *[((3000, 67), 2), ((700, 9), 9)],  # many rows
+        *[((40_001,), 1200), ((9000,), 5000)],  # too many to compare in pairs
+    ],
+)
+def test_top_k_by_selection(oracle, shape, k):
+    x = seeded(*shape, low=-50, high=50).round(1)
+    x[..., 5::997], x[..., 3::1999], x[..., -1] = np.nan, -np.inf, np.inf
+    check_top_k(oracle, x, k, largest=1)
+    check_top_k(oracle, x, k, largest=0)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_takes_nothing_from_past_the_end(oracle, largest):
+    """The last chunk is short, holds the winner, and all else has the worst key there is."""
+    best, worst = (2**32 - 1, 0) if largest else (0, 2**32 - 1)
+    x = np.full(5003, worst, np.uint32)
+    x[-1] = best
+    check_top_k(oracle, x, 40, largest)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.uint64, np.float16, np.float64])
+def test_top_k_of_other_dtypes(oracle, dtype):
+    high = 2**63 if dtype == np.uint64 else 100
+    check_top_k(oracle, seeded(2, 3001, dtype=dtype, low=-100, high=high), 20, largest=1)
+
+
 def test_top_k_as_an_attribute(oracle):
     oracle.check("TopK", [seeded(3, 6)], {"k": 2}, outputs=2, opset=9)
 
