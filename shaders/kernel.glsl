@@ -37,6 +37,10 @@ void read_uniforms();
 #define EACH_LANE(type, f, a) type(f(a.x), f(a.y), f(a.z), f(a.w))
 #define EACH_LANE_AS(type, as, f, a) type(as(f(a.x)), as(f(a.y)), as(f(a.z)), as(f(a.w)))
 
+// After a load of a whole vec4 at the end of a row.
+#define REPEAT_LAST_LANE(v) \
+    v.y = LANE.y == 1 ? v.y : v.x, v.z = LANE.z == 2 ? v.z : v.y, v.w = LANE.w == 3 ? v.w : v.z
+
 #if defined(HAS_LANES)
 #if HAS_LANES
 #define FOLD_LANES(a, b) VALUE(FOLD(a.x, b.x), FOLD(a.y, b.y), FOLD(a.z, b.z), FOLD(a.w, b.w))

@@ -7,6 +7,8 @@
 
 int step_along(const struct launch *launch, int dim)
 {
+    if (launch->tile[dim])
+        return launch->tile[dim];
     if (dim == launch->strip_dim)
         return launch->strip;
     return dim == launch->lane_dim ? LANES : 1;

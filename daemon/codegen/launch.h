@@ -43,10 +43,12 @@ struct launch {
     int64_t items;     /* For one request. An item is what one invocation does at a time. */
     int64_t item_work; /* Roughly the additions that one is worth. */
     int group_size;
-    int coarsening;   /* Items that one invocation takes. */
-    bool deals_items; /* Invocations can take them first come, first served. */
-    int lane_dim;     /* Along which each step takes four elements, or NO_DIM. */
-    int strip_dim;    /* Along which an invocation gives `strip` results, or NO_DIM. */
+    int coarsening;     /* Items that one invocation takes. */
+    bool deals_items;   /* Invocations can take them first come, first served. */
+    int lane_dim;       /* Along which each step takes four elements, or NO_DIM. */
+    int cross_dim;      /* The same for a map's TERM, if it has one. */
+    int tile[MAX_DIMS]; /* If not 0, the step of locate_outer() along a dimension. */
+    int strip_dim;      /* Along which an invocation gives `strip` results, or NO_DIM. */
     int strip;
     int parts[2], part_count; /* Expressions within TERM, to be had as part0() and part1(). */
 

@@ -1,7 +1,9 @@
 #include "codegen/prelude.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "codegen/lanes.h"
 #include "proto/util/size.h"
 
 static const char *type_name(enum dtype dtype, bool lanes)
@@ -84,6 +86,10 @@ static void write_locator(struct launch *launch, const char *name, enum role rol
         WRITE(launch, "    at%d = (index - quotient * %s) * %d;\n    index = quotient;\n", dim,
               uniform(launch, steps).text, width);
     }
+    for (int dim = 0; role == ROLE_OUTER && dim <= last; dim++)
+        if (lanes_step_back(launch, dim))
+            WRITE(launch, "    at%d = min(at%d, %s);\n", dim, dim,
+                  uniform(launch, dims[dim].extent - LANES).text);
     WRITE(launch, "}\n");
 }
 
@@ -91,7 +97,7 @@ static void write_locator(struct launch *launch, const char *name, enum role rol
 static void write_lanes(struct launch *launch)
 {
     int dim = launch->lane_dim;
-    if (dim != NO_DIM && launch->prim->dims[dim].extent % LANES != 0)
+    if (lanes_overhang(launch))
         WRITE(launch, "#define LANE min(ivec4(0, 1, 2, 3), %s - at%d)\n",
               uniform(launch, launch->prim->dims[dim].extent - 1).text, dim);
     else
@@ -112,8 +118,11 @@ static void write_address(struct launch *launch, const struct view *view,
             WRITE(launch, " + at%d * %s", dim, uniform(launch, view->strides[dim]).text);
     }
     WRITE(launch, ")");
-    if (lanes && view->strides[launch->lane_dim] != 0)
-        WRITE(launch, " + LANE * %s", uniform(launch, view->strides[launch->lane_dim]).text);
+    int64_t stride = lanes ? view->strides[launch->lane_dim] : 0;
+    if (llabs(stride) == 1) /* So that a compiler sees that the lanes are neighbours. */
+        WRITE(launch, " %c LANE", stride < 0 ? '-' : '+');
+    else if (stride != 0)
+        WRITE(launch, " + LANE * %s", uniform(launch, stride).text);
 }
 
 static void write_uniform_load(struct launch *launch, int number)
@@ -182,6 +191,8 @@ static void write_fetch(struct launch *launch, int number, bool lanes)
     else
         WRITE(launch, "B%d(p%d%s)", slot, number, operand->vec4 ? " >> 2" : "");
     WRITE(launch, ")%s;\n", operand->backward ? ".wzyx" : "");
+    if (operand->vec4 && lanes_overhang(launch))
+        WRITE(launch, "    REPEAT_LAST_LANE(t%d);\n", number);
 }
 
 static void write_load(struct launch *launch, int number)
@@ -343,6 +354,22 @@ static void write_target(struct launch *launch, const char *to, int lane)
     WRITE(launch, ")%s)", launch->out.vec4 ? " >> 2" : "");
 }
 
+/* All but the last step of a row, in a form that a GPU's compiler joins into one store. */
+static void write_whole_store(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    int dim = launch->lane_dim;
+    if (launch->limits->lanes > 0 || !lanes_overhang(launch) || prim->out.strides[dim] != 1 ||
+        prim->dims[dim].role != ROLE_OUTER || prim->dims[dim].extent < LANES ||
+        prim->roots[ROOT_PLACE] != NO_EXPR)
+        return;
+    WRITE(launch, "    if (LANE.w == 3) {\n");
+    for (int lane = 0; lane < LANES; lane++)
+        WRITE(launch, "        B%d(to.x + %d) = bits_of(%s);\n", launch->out.binding, lane,
+              lane_of(launch, prim->roots[ROOT_RESULT], lane).text);
+    WRITE(launch, "        return;\n    }\n");
+}
+
 static void write_stores(struct launch *launch, bool lanes)
 {
     const struct prim *prim = launch->prim;
@@ -356,6 +383,8 @@ static void write_stores(struct launch *launch, bool lanes)
         WRITE(launch, " = uvec4(bits_of(t%d))%s;\n", result, launch->out.backward ? ".wzyx" : "");
         return;
     }
+    if (lanes)
+        write_whole_store(launch);
     /* Last lane first, so that a lane past the end is overwritten by the one that it repeats. */
     for (int lane = lanes ? LANES - 1 : 0; lane >= 0; lane--) {
         write_target(launch, lanes ? (const char *[]){"to.x", "to.y", "to.z", "to.w"}[lane] : "to",
@@ -368,7 +397,7 @@ static void write_finish(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
     bool lanes = results_have_lanes(launch);
-    if (prim->kind == PRIM_MAP || prim->kind == PRIM_ROW)
+    if ((prim->kind == PRIM_MAP && launch->cross_dim == NO_DIM) || prim->kind == PRIM_ROW)
         WRITE(launch, "void finish()\n{\n");
     else
         WRITE(launch, "void finish(%s folded)\n{\n", type_name(prim->fold_dtype, lanes));
@@ -447,6 +476,17 @@ static void write_fold(struct launch *launch)
         write_left_place(launch);
 }
 
+static void write_crossing_term(struct launch *launch)
+{
+    int lane_dim = launch->lane_dim;
+    launch->lane_dim = launch->cross_dim;
+    write_lanes(launch);
+    write_function(launch, launch->prim->roots[ROOT_TERM], launch->prim->fold_dtype, true,
+                   "term()");
+    WRITE(launch, "#undef LANE\n");
+    launch->lane_dim = lane_dim;
+}
+
 static void define_bounds(struct launch *launch, const struct expr *load)
 {
     for (int i = 0; i < 3 && load->args[i] != NO_EXPR; i++)
@@ -466,6 +506,8 @@ void write_prelude(struct launch *launch)
     for (int i = 0; i < prim->expr_count; i++)
         if (prim->exprs[i].op == OP_PADDED)
             define_bounds(launch, &prim->exprs[i]);
+    if (launch->cross_dim != NO_DIM)
+        write_crossing_term(launch);
     write_lanes(launch);
     write_locator(launch, "outer", ROLE_OUTER, prim_last_dim(prim, ROLE_OUTER));
     if (prim->kind != PRIM_MAP)

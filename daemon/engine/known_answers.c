@@ -46,6 +46,12 @@ static float gathered(const struct question *question, int64_t at)
     return operand(0, (int64_t)operand(1, at / width) * width + at % width);
 }
 
+static float transposed(const struct question *question, int64_t at)
+{
+    int64_t width = question->result.dims[1];
+    return operand(0, at % width * question->result.dims[0] + at / width);
+}
+
 static float sum_of(int64_t first, int64_t end)
 {
     float sum = 0;
@@ -152,6 +158,7 @@ static const struct question questions[] = {
     {"Div", quotient, {{1, {2051}}, {1, {2051}}}, {1, {2051}}},
     {"Exp", exponential, {{1, {256}}}, {1, {256}}, .tolerance = 1e-5F},
     {"Gather", gathered, {{2, {LARGEST + 1, 8}}, {1, {12}}}, {2, {12, 8}}, .indexed = true},
+    {"Transpose", transposed, {{2, {30, 62}}}, {2, {62, 30}}},
     {"ReduceSum", row_sum, {{2, {6, 200}}}, {2, {6, 1}}, INTS("axes", true, 1, 1)},
     {"cumsum", running_sum, {{2, {5, 70}}}, {2, {5, 70}}, INTS("axis", false, 1, 1)},
     {"cumsum", running_sum_down, {{2, {9, 32}}}, {2, {9, 32}}},

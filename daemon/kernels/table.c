@@ -4,6 +4,7 @@
 
 /* A row for each kernel, the more particular first. All that lowering makes suits one. */
 #define EACH_KERNEL(ROW) \
+    ROW(transpose)       \
     ROW(map)             \
     ROW(row)             \
     ROW(attention)       \

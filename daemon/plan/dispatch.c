@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "codegen/assemble.h"
+#include "codegen/lanes.h"
 #include "codegen/prelude.h"
 #include "kernels/table.h"
 #include "plan/region.h"
@@ -46,19 +47,6 @@ static struct operand bind_view(struct planner *planner, struct launch *launch,
                             region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / size};
 }
 
-static bool lanes_are_a_vec4(const struct launch *launch, const struct view *view)
-{
-    int lane_dim = launch->lane_dim;
-    if (lane_dim == NO_DIM || llabs(view->strides[lane_dim]) != 1 ||
-        dtype_is_wide(view->storage->dtype))
-        return false;
-    int64_t lowest = view->offset - (view->strides[lane_dim] < 0 ? LANES - 1 : 0);
-    int64_t low_bits = lowest | view->step | launch->prim->dims[lane_dim].extent;
-    for (int i = 0; i < launch->prim->rank; i++)
-        low_bits |= i == lane_dim ? 0 : view->strides[i];
-    return low_bits % LANES == 0;
-}
-
 static bool arguments_vary(const struct launch *launch, const struct expr *expr)
 {
     for (int i = 0; i < 3 && expr->args[i] != NO_EXPR; i++)
@@ -79,8 +67,12 @@ static bool varies_itself(const struct launch *launch, const struct expr *expr)
 static void bind_operands(struct planner *planner, struct launch *launch)
 {
     const struct prim *prim = launch->prim;
+    int lane_dim = launch->lane_dim;
+    bool crosses[MAX_EXPRS];
+    prim_reach(prim, launch->cross_dim == NO_DIM ? NO_EXPR : prim->roots[ROOT_TERM], crosses);
     for (int i = 0; i < prim->expr_count; i++) {
         const struct expr *expr = &prim->exprs[i];
+        launch->lane_dim = crosses[i] ? launch->cross_dim : lane_dim;
         bool scattered = arguments_vary(launch, expr);
         bool factor = prim_is_factor(prim, i);
         launch->varies[i] = scattered || varies_itself(launch, expr);
@@ -88,11 +80,13 @@ static void bind_operands(struct planner *planner, struct launch *launch)
         if (expr_needs_binding(prim, expr))
             launch->operands[i] = bind_view(
                 planner, launch, &expr->view,
-                factor || (!scattered && lanes_are_a_vec4(launch, &expr->view)), ACCESS_READ);
+                factor || (!scattered && lanes_are_a_vec4(launch, &expr->view, ACCESS_READ)),
+                ACCESS_READ);
     }
+    launch->lane_dim = lane_dim;
     int place = prim->roots[ROOT_PLACE];
-    bool vec4 =
-        (place == NO_EXPR || !launch->varies[place]) && lanes_are_a_vec4(launch, &prim->out);
+    bool vec4 = (place == NO_EXPR || !launch->varies[place]) &&
+                lanes_are_a_vec4(launch, &prim->out, ACCESS_WRITE);
     launch->out = bind_view(planner, launch, &prim->out, vec4, ACCESS_WRITE);
     if (!prim_has_faults(prim))
         return;
@@ -152,8 +146,9 @@ static struct dispatch *make_dispatch(struct planner *planner, const struct prim
 {
     struct lowering *lowering = planner->lowering;
     const struct kernel *kernel = kernel_for(prim, planner->limits);
-    struct launch launch = {&planner->codegen, planner->limits,    prim,
-                            .coarsening = 1,   .lane_dim = NO_DIM, .strip_dim = NO_DIM};
+    struct launch launch = {&planner->codegen,  planner->limits,    prim,
+                            .coarsening = 1,    .lane_dim = NO_DIM, .strip_dim = NO_DIM,
+                            .cross_dim = NO_DIM};
     kernel->launch(&launch);
     define_constant(&launch, "GROUP_SIZE", launch.group_size);
     define_uniform(&launch, "ITEMS", launch.items);

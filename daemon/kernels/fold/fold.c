@@ -2,8 +2,10 @@
 
 bool suits_lanes(const struct prim *prim, int dim)
 {
-    return can_have_lanes(prim) && dim_extent(prim, dim) % LANES == 0 &&
-           reads_along(prim, ROOT_TERM, dim, 1) && !reads_along(prim, ROOT_KEY, dim, 0);
+    int64_t extent = dim_extent(prim, dim);
+    bool fills = extent % LANES == 0 || (extent > LANES && prim->dims[dim].role == ROLE_OUTER);
+    return fills && can_have_lanes(prim) && reads_along(prim, ROOT_TERM, dim, 1) &&
+           !reads_along(prim, ROOT_KEY, dim, 0);
 }
 
 bool lines_lie_along_memory(const struct prim *prim)
