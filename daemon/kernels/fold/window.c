@@ -4,7 +4,7 @@
 enum {
     SHORTEST_STRIP = 4,
     LONGEST_UNROLLED_RUN = 7,
-    REGISTERS_TO_UNROLL = 128, /* Compilers then load a whole run's inputs and weights at once. */
+    LONGEST_LINE = 32, /* Mesa unrolls no longer loop. */
 };
 
 /* A term is `input`, or that times a `weight` that is the same for all of a strip. */
@@ -70,6 +70,14 @@ static int strip_length(const struct launch *launch, int64_t extent)
     return extent % 8 == 0 || extent >= 32 ? 8 : SHORTEST_STRIP;
 }
 
+/* A run's inputs, weights and totals may have half of the registers. */
+static bool fits_registers(const struct launch *launch, int64_t line)
+{
+    int64_t run = run_length(launch->prim), width = launch->lane_dim == NO_DIM ? 1 : LANES;
+    return run <= LONGEST_UNROLLED_RUN && line <= LONGEST_LINE &&
+           width * (line + run + launch->strip) <= launch->limits->registers / 2;
+}
+
 static void define_size(struct launch *launch, const char *name, int64_t size, bool unroll)
 {
     if (unroll)
@@ -96,8 +104,10 @@ static void launch_window(struct launch *launch)
     launch->item_work = element_work(prim, ROOT_TERM) * prim_size(prim) / launch->items;
     coarsen(launch);
 
-    bool unroll = run_length(prim) <= LONGEST_UNROLLED_RUN &&
-                  launch->limits->registers >= REGISTERS_TO_UNROLL;
+    int64_t line = (launch->strip - 1) * slide.stride + run_length(prim);
+    bool unroll = fits_registers(launch, line);
+    if (unroll)
+        define_constant(launch, "LINE", (int)line);
     WRITE_HEAD(launch, "#define ALONG_STRIP at%d\n#define INNER at%d\n", slide.dim, prim->rank - 1);
     define_constant(launch, "STRIP", launch->strip);
     define_constant(launch, "WEIGHTED", slide.weight != NO_EXPR);

@@ -1,6 +1,6 @@
 // Folds windows that overlap. An item is a strip of STRIP neighbouring windows, each of RUNS runs of
-// taps. The inputs of a run file past in registers, so that each is loaded once for the whole strip.
-// With a stride, taps that are STRIDE apart share inputs, so each such phase has its own turn.
+// taps, and loads each input of a run once for the whole strip. A short run's LINE of inputs is
+// loaded whole. Those of a long one file past in registers, in a turn for each phase of the stride.
 //
 // part0() is the input, and part1() the weight. The last strip overlaps the one before, and writes
 // the same values again.
@@ -25,36 +25,58 @@ VALUE to_value(KEPT x) { return float_of(bits_of(flip_negative(KEPT(bits_of(x) +
 #define JOIN(a, b) FOLD_LANES(a, b)
 #endif
 
-KEPT inputs[STRIP], totals[STRIP];
-
-void fold_tap()
-{
 #if WEIGHTED
-    VALUE weight = part1();
-    for (int i = 0; i < STRIP; i++)
-        totals[i] += inputs[i] * weight;
+#define WEIGHT part1()
+#define TAKE(total, x, weight) total += x * weight
 #else
-    for (int i = 0; i < STRIP; i++)
-        totals[i] = JOIN(totals[i], inputs[i]);
+#define WEIGHT VALUE(0)
+#define TAKE(total, x, weight) total = JOIN(total, x)
 #endif
+
+KEPT totals[STRIP];
+
+KEPT input_at(int window, int tap)
+{
+    ALONG_STRIP = window;
+    INNER = tap;
+    return to_kept(part0());
 }
 
-void fold_phase(int first, int phase)
+#ifdef LINE
+void fold_run(int first)
 {
-    INNER = phase;
-    for (int i = 0; i < STRIP; i++) {
-        ALONG_STRIP = first + i;
-        inputs[i] = to_kept(part0());
+    KEPT line[LINE];
+    for (int at = 0; at < LINE; at++) {
+        int window = min(at / STRIDE, STRIP - 1);
+        line[at] = input_at(first + window, at - window * STRIDE);
     }
-    fold_tap();
-    for (int tap = phase + STRIDE; tap < RUN_LENGTH; tap += STRIDE) {
+    VALUE weights[RUN_LENGTH];
+    for (int tap = 0; tap < RUN_LENGTH; tap++) {
         INNER = tap;
+        weights[tap] = WEIGHT;
+    }
+    for (int i = 0; i < STRIP; i++)
+        for (int tap = 0; tap < RUN_LENGTH; tap++)
+            TAKE(totals[i], line[i * STRIDE + tap], weights[tap]);
+}
+#else
+void fold_run(int first)
+{
+    for (int phase = 0; phase < STRIDE; phase++) {
+        KEPT inputs[STRIP];
         for (int i = 1; i < STRIP; i++)
-            inputs[i - 1] = inputs[i];
-        inputs[STRIP - 1] = to_kept(part0());
-        fold_tap();
+            inputs[i] = input_at(first + i - 1, phase);
+        for (int tap = phase; tap < RUN_LENGTH; tap += STRIDE) {
+            for (int i = 1; i < STRIP; i++)
+                inputs[i - 1] = inputs[i];
+            inputs[STRIP - 1] = input_at(first + STRIP - 1, tap);
+            VALUE weight = WEIGHT;
+            for (int i = 0; i < STRIP; i++)
+                TAKE(totals[i], inputs[i], weight);
+        }
     }
 }
+#endif
 
 void compute()
 {
@@ -65,8 +87,7 @@ void compute()
             totals[i] = to_kept(IDENTITY);
         for (int run = 0; run < RUNS; run++) {
             locate_run(run);
-            for (int phase = 0; phase < STRIDE; phase++)
-                fold_phase(first, phase);
+            fold_run(first);
         }
         // The totals file past too, so that they stay in registers whether or not this unrolls.
         for (int done = 0; done < STRIP; done++) {
