@@ -92,8 +92,10 @@ static float product(const struct question *question, int64_t at)
 static float tapped(const struct question *question, int64_t at, int64_t channel, int64_t tap)
 {
     int64_t side = question->operands[0].dims[3], result_side = question->result.dims[3];
-    int64_t y = at / result_side % result_side + tap / WINDOW, x = at % result_side + tap % WINDOW;
-    return operand(0, (channel * side + y) * side + x);
+    int64_t border = (result_side + WINDOW - 1 - side) / 2;
+    int64_t y = at / result_side % result_side + tap / WINDOW - border;
+    int64_t x = at % result_side + tap % WINDOW - border;
+    return MIN(y, x) < 0 || MAX(y, x) >= side ? 0 : operand(0, (channel * side + y) * side + x);
 }
 
 static int64_t result_channel(const struct question *question, int64_t at)
@@ -181,7 +183,11 @@ static const struct question questions[] = {
      {{4, {1, 8, 7, 7}}},
      {4, {1, 8, 5, 5}},
      INTS("kernel_shape", true, 2, WINDOW, WINDOW)},
-    {"Conv", convolved, {{4, {1, 8, 7, 7}}, {4, {48, 8, WINDOW, WINDOW}}}, {4, {1, 48, 5, 5}}},
+    {"Conv",
+     convolved,
+     {{4, {1, 8, 7, 7}}, {4, {48, 8, WINDOW, WINDOW}}},
+     {4, {1, 48, 7, 7}},
+     INTS("pads", true, 4, 1, 1, 1, 1)},
     {"Conv",
      convolved,
      {{4, {1, 8, 7, 7}}, {4, {8, 1, WINDOW, WINDOW}}},
