@@ -117,6 +117,7 @@ struct device_limits family_limits(const struct family *family, struct device_li
     limits.fold_group_size = family->fold_group_size;
     limits.bindings = MIN(family->bindings, offered.bindings);
     limits.registers = family->registers;
+    limits.dispatch_work = family->lanes ? 1 << 18 : 1 << 22;
     limits.variants = family->variants;
     limits.texture_buffers &= family->variants.of[CHOICE_LOADS] == LOADS_TEXTURE;
     if (!limits.texture_buffers)

@@ -19,6 +19,7 @@ void count_reads(struct dataflow *flow, const struct prim *prim, int sign)
             continue;
         struct usage *usage = usage_of(flow, &prim->exprs[i].view);
         usage->readers += sign;
+        usage->pins += sign * (prim->exprs[i].op != OP_LOAD || prim_is_factor(prim, i));
         usage->reads += sign * reads_by(prim, i, in_term);
     }
 }

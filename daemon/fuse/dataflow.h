@@ -13,6 +13,7 @@ enum {
 /* How the primitives that are left use a storage. */
 struct usage {
     int writers, readers;
+    int pins;      /* Readers that need it stored. */
     int writer;    /* The last, as a place in the flow's list. */
     int origin;    /* The last place that it follows from and that is no map, or NO_ORIGIN. */
     int64_t reads; /* Of elements; more than it has if it is read other than by plain loads. */

@@ -6,6 +6,8 @@
 enum {
     /* Index arithmetic up to this cost is cheaper to repeat than to read. */
     CHEAP_TO_REPEAT = 16,
+    /* Each reader has its own copy of the code. */
+    COSTLIEST_REPEATED = 64,
 };
 
 static bool is_read_in_each_pass(const struct prim *row, int load)
@@ -16,7 +18,17 @@ static bool is_read_in_each_pass(const struct prim *row, int load)
     return in_prior[load] || in_term[load];
 }
 
-static bool worth_inlining(const struct dataflow *flow, const struct prim *prim, int load)
+/* Whether computing a map anew for each read takes less than its own dispatch would. */
+static bool cheaper_than_a_dispatch(const struct dataflow *flow, const struct prim *map)
+{
+    const struct usage *usage = usage_of(flow, &map->out);
+    int cost = root_cost(map, ROOT_RESULT) + ACCESS_COST * (prim_bindings(map) - 1);
+    return usage->pins == 0 && !usage->constant && cost <= COSTLIEST_REPEATED &&
+           usage->reads <= flow->limits->dispatch_work / MAX(cost, 1);
+}
+
+static bool worth_inlining(const struct dataflow *flow, const struct prim *prim, int load,
+                           bool repeating)
 {
     const struct prim *writer = sole_writer(flow, prim, load);
     if (!writer || writer->kind != PRIM_MAP)
@@ -24,18 +36,20 @@ static bool worth_inlining(const struct dataflow *flow, const struct prim *prim,
     const struct usage *usage = usage_of(flow, &writer->out);
     bool read_once = usage->reads <= writer->out.storage->count;
     if (prim->kind == PRIM_ROW && is_read_in_each_pass(prim, load))
-        read_once &= root_cost(writer, ROOT_RESULT) <= CHEAP_TO_REPEAT;
+        read_once &= repeating && root_cost(writer, ROOT_RESULT) <= CHEAP_TO_REPEAT;
     if (usage->pure_cost != NOT_PURE)
         return read_once || usage->pure_cost <= CHEAP_TO_REPEAT;
+    read_once |= repeating && cheaper_than_a_dispatch(flow, writer);
     return read_once && usage->constant == usage_of(flow, &prim->out)->constant;
 }
 
 /* The load worth inlining whose writer comes last before `limit`, or NO_EXPR. */
-static int next_candidate(const struct dataflow *flow, const struct prim *prim, int limit)
+static int next_candidate(const struct dataflow *flow, const struct prim *prim, int limit,
+                          bool repeating)
 {
     int best = NO_EXPR, latest = -1;
     for (int i = 0; i < prim->expr_count; i++) {
-        if (!worth_inlining(flow, prim, i))
+        if (!worth_inlining(flow, prim, i, repeating))
             continue;
         int writer = usage_of(flow, &prim->exprs[i].view)->writer;
         if (writer < limit && writer > latest) {
@@ -47,11 +61,12 @@ static int next_candidate(const struct dataflow *flow, const struct prim *prim, 
 }
 
 /* Latest first, so that both arms of a diamond are in before its tip is judged. */
-static void inline_producers(struct dataflow *flow, int place)
+static void inline_producers(struct dataflow *flow, int place, bool repeating)
 {
     struct prim *prim = flow->prims[place];
     struct trial_prim trial;
-    for (int load, limit = place; (load = next_candidate(flow, prim, limit)) != NO_EXPR;) {
+    for (int load, limit = place;
+         (load = next_candidate(flow, prim, limit, repeating)) != NO_EXPR;) {
         limit = usage_of(flow, &prim->exprs[load].view)->writer;
         if (!compose_producer(trial_from(&trial, prim), load, flow->prims[limit]) ||
             !fits_one_kernel(flow, &trial.prim))
@@ -93,19 +108,19 @@ static void join_producer(struct dataflow *flow, struct prim *prim)
             return;
 }
 
-static void inline_into(struct dataflow *flow, bool rows)
+static void fuse_once(struct dataflow *flow, bool repeating)
 {
     for (int place = flow->prim_count - 1; place >= 0; place--)
-        if (flow->prims[place] && (flow->prims[place]->kind == PRIM_ROW) == rows)
-            inline_producers(flow, place);
-}
-
-/* A row computes its operands in each pass, so it takes only the maps that are no epilogue. */
-void fuse_prims(struct dataflow *flow)
-{
-    inline_into(flow, false);
+        if (flow->prims[place])
+            inline_producers(flow, place, repeating);
     for (int place = 0; place < flow->prim_count; place++)
         if (flow->prims[place])
             join_producer(flow, flow->prims[place]);
-    inline_into(flow, true);
+}
+
+/* A map is computed more than once only if it could not become an epilogue. */
+void fuse_prims(struct dataflow *flow)
+{
+    fuse_once(flow, false);
+    fuse_once(flow, true);
 }

@@ -9,8 +9,9 @@
 #include "ir/element.h"
 
 enum {
-    MAX_DIMS = 12,  /* Of a loop nest, which may have more than a tensor. */
-    MAX_EXPRS = 96, /* In one primitive. */
+    MAX_DIMS = 12,   /* Of a loop nest, which may have more than a tensor. */
+    MAX_EXPRS = 96,  /* In one primitive. */
+    ACCESS_COST = 8, /* Of a load or a store, in additions. */
     NO_DIM = -1,
     NO_EXPR = -1,
 };

@@ -156,11 +156,23 @@ struct value *v_segment_fold(enum scalar_op op, struct value *x, struct value *i
     return v_where(v_unsqueeze(v_with(OP_LESS, groups.ends, 0), 1), empty, folds);
 }
 
+static struct value *last_by_comparing(struct value *ids, int64_t segments)
+{
+    struct lowering *lowering = ids->lowering;
+    struct value *own = v_coordinate(lowering, 2, 0, segments);
+    struct value *places =
+        v_where(v_binary(OP_EQUAL, v_index(ids), own), v_iota(lowering, v_count(ids)),
+                v_integer(lowering, DTYPE_INT32, -1));
+    return v_select(v_reduce(OP_MAX, places, AXIS(1)), 1, 0);
+}
+
 struct value *v_segment_last(struct value *ids, int64_t segments)
 {
     struct value *none = v_expand(v_integer(ids->lowering, DTYPE_INT32, -1), SHAPE(segments));
     if (v_count(ids) == 0 || segments == 0)
         return none;
+    if (v_count(ids) * segments <= FEW_PAIRS)
+        return last_by_comparing(ids, segments);
     struct grouping groups = group_rows(ids, segments);
     return v_where(v_with(OP_LESS, groups.ends, 0), none,
                    v_gather(groups.order, 0, groups.ends, 0));

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/node_hash.h"
 #include "onnx/attributes.h"
 #include "onnx/onnx.h"
 #include "onnx/weights.h"
@@ -111,15 +112,45 @@ static bool emit_node(struct loader *loader, const struct draft_node *draft, str
            emit_slots(loader, draft->outputs, &node->outputs, &node->output_count);
 }
 
+/* A place in an open-addressed table of a block's nodes, which is at most half full. */
+struct emitted {
+    struct hash hash;
+    const struct node *node;
+};
+
+/* An earlier node that computes the same, or NULL once this one is in the table. */
+static const struct node *find_twin(const struct graph *graph, struct emitted *table, size_t size,
+                                    const struct node *node)
+{
+    struct hash hash;
+    if (!node_hash(graph, node, &hash))
+        return NULL;
+    size_t at = hash.low % size;
+    for (; table[at].node; at = (at + 1) % size)
+        if (hash_equal(table[at].hash, hash))
+            return table[at].node;
+    table[at] = (struct emitted){hash, node};
+    return NULL;
+}
+
+/* Exporters repeat work, such as a mask's NonZero for each use, and each repeat would pause. */
 static bool emit_block(struct loader *loader, const struct draft_block *draft, struct block *block)
 {
+    size_t size = 2 * draft->node_count;
     struct node *nodes = graph_alloc(loader, draft->node_count, sizeof *nodes);
+    struct emitted *table = draft_alloc(loader, size, sizeof *table);
     block->nodes = nodes;
-    if (!nodes || !emit_slots(loader, draft->inputs, &block->inputs, &block->input_count))
+    if (!nodes || !table || !emit_slots(loader, draft->inputs, &block->inputs, &block->input_count))
         return false;
-    for (const struct draft_node *node = draft->nodes; node; node = node->next)
-        if (!emit_node(loader, node, &nodes[block->node_count++]))
+    for (const struct draft_node *node = draft->nodes; node; node = node->next) {
+        if (!emit_node(loader, node, &nodes[block->node_count]))
             return blame_node(loader, node->name, node->op);
+        const struct node *twin = find_twin(loader->graph, table, size, &nodes[block->node_count]);
+        block->node_count += !twin;
+        for (int i = 0; twin && i < twin->output_count; i++)
+            if (node->outputs.items[i])
+                node->outputs.items[i]->slot = twin->outputs[i];
+    }
     return emit_slots(loader, draft->outputs, &block->outputs, &block->output_count);
 }
 

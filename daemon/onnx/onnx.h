@@ -1,7 +1,8 @@
 /*
  * ONNX files to graphs. Safe from any thread.
  *
- * The graph is indexed. Its nodes are sorted, those that no output needs are gone, functions are
+ * The graph is indexed. Its nodes are sorted, those that repeat another or that no output
+ * needs are gone, functions are
  * inlined, and initializers and Constant nodes are constant slots. Its ops have not been checked:
  * that is ops_check_graph(). The loaders return NULL on failure.
  */

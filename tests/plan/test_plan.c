@@ -44,7 +44,7 @@ static const struct {
     {"a = MatMul(x, w); c = Add(a, b); d = Add(c, x); y = Relu(d)", "matmul"},
     {"a = Exp(w); c = MatMul(a, w); d = Transpose(c); y = MatMul(x, d)", "matmul"},
     {"a = Exp(x); unused = Cos(a); y = Neg(a)", "map"},
-    {"a = Exp(x); c = ReduceSum(a); y = Div(a, c)", "map row"},
+    {"a = Exp(x); c = ReduceSum(a); y = Div(a, c)", "row"},
     {"a = Exp(x); c = ReduceSum(a); y = Div(b, c)", "reduce map"},
 };
 

@@ -1,7 +1,6 @@
 #include "kernels/common/loops.h"
 
 enum {
-    ACCESS_COST = 8, /* Of a load or a store, in additions. */
     MOST_COARSENING = 128,
     COARSENED_TERMS = 256,
     GROUPS_BEFORE_COARSENING = 64, /* Enough for every core. */

@@ -46,6 +46,11 @@ static struct value *find_true(struct call *call, struct value *mask)
     return true_positions(mask, call_read_int(call, count_true(mask)));
 }
 
+static struct value *column_of(const struct call *call, const int64_t *items, int count)
+{
+    return v_unsqueeze(v_integers(call->lowering, DTYPE_INT32, items, count), 1);
+}
+
 static struct value *lower_non_zero(struct call *call)
 {
     struct value *x = call->inputs[0];
@@ -53,12 +58,11 @@ static struct value *lower_non_zero(struct call *call)
     int rank = x->shape.rank;
     if (rank == 0 || v_count(positions) == 0)
         return v_expand(v_integer(call->lowering, DTYPE_INT64, 0), SHAPE(rank, v_count(positions)));
-    struct value *rows[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        struct value *above = v_with(OP_DIV, positions, (double)v_extent(x, axis + 1, rank));
-        rows[axis] = v_unsqueeze(v_with(OP_MOD, above, (double)x->shape.dims[axis]), 0);
-    }
-    return v_cast(v_concat(rows, rank, 0), DTYPE_INT64);
+    int64_t strides[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        strides[axis] = v_extent(x, axis + 1, rank);
+    struct value *above = v_div(positions, column_of(call, strides, rank));
+    return v_cast(v_binary(OP_MOD, above, column_of(call, x->shape.dims, rank)), DTYPE_INT64);
 }
 
 /* The axis that the op works along. Without the attribute, *x is flattened. */
