@@ -4,13 +4,16 @@ Runs in the environment of export-requirements.txt, which fetch.py makes.
 """
 
 import json
+import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import onnx
 import timm
 import torch
 import transformers
@@ -123,6 +126,16 @@ def export_gpt2(target: str, folder: str) -> None:
     write(Traced(model, step), examples, inputs, outputs, target, 14)
 
 
+def export_decoder(target: str, folder: str, precision: str) -> None:
+    """With onnxruntime-genai's model builder, whose external data is then put into the file."""
+    with tempfile.TemporaryDirectory(dir=Path(target).parent) as built:
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+        options = ["-i", folder, "-o", built, "-c", f"{built}/cache", "-p", precision, "-e", "cpu"]
+        options += ["--extra_options", "hf_token=false", "hf_remote=false"]
+        subprocess.run([*builder, *options], check=True, stdout=subprocess.DEVNULL)
+        onnx.save(onnx.load(f"{built}/model.onnx"), target)
+
+
 EXPORTERS: dict[str, Callable[..., None]] = {
     "timm": export_timm,
     "mobilenetv2": partial(export_seeded_timm, architecture="mobilenetv2_100"),
@@ -132,6 +145,8 @@ EXPORTERS: dict[str, Callable[..., None]] = {
     "detr": export_detr,
     "whisper": export_whisper,
     "gpt2": export_gpt2,
+    "decoder": partial(export_decoder, precision="fp32"),
+    "decoder-q4": partial(export_decoder, precision="int4"),
 }
 
 if __name__ == "__main__":

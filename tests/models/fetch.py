@@ -23,12 +23,14 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tkd"
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 GPT2 = "openai-community/gpt2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PIPER = "rhasspy/piper-voices"
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
 REVISIONS = {
     MINILM: "751bff37182d3f1213fa05d7196b954e230abad9",
     GPT2: "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    SMOLLM2: "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     PIPER: "787e2bde51f316fdd6727dbe37b765f37c766413",
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
@@ -72,6 +74,8 @@ def exported(kind: str, repository: str | None, target: Path) -> None:
     command: list[str | Path] = [export_python(), HERE / "export.py", kind, target]
     if repository:
         files = ["config.json", "model.safetensors"]
+        if kind.startswith("decoder"):  # the model builder copies the tokenizer
+            files += ["generation_config.json", "tokenizer.json", "tokenizer_config.json"]
         revision = REVISIONS[repository]
         command.append(snapshot_download(repository, revision=revision, allow_patterns=files))
     subprocess.run(command, check=True)
@@ -106,6 +110,8 @@ SOURCES: dict[str, Callable[[Path], None]] = {
     "vit": partial(exported, "vit", "google/vit-base-patch16-224"),
     "detr": partial(exported, "detr", "facebook/detr-resnet-50"),
     "gpt2": partial(exported, "gpt2", GPT2),
+    "smollm2": partial(exported, "decoder", SMOLLM2),
+    "smollm2-q4": partial(exported, "decoder-q4", SMOLLM2),
     "whisper-encoder": partial(exported, "whisper", "openai/whisper-tiny"),
 }
 
