@@ -26,14 +26,17 @@ static bool is_function(enum scalar_op op)
 /* Each file that is left out saves the compiler from parsing it. */
 static void add_operations(struct shader *shader, const struct prim *prim)
 {
-    bool math = prim->kind == PRIM_ATTENTION, longs = false, doubles = false, double_math = false;
+    bool math = prim->kind == PRIM_ATTENTION, longs = false, doubles = false, double_math = false,
+         packed = false;
     for (const struct expr *expr = prim->exprs; expr < prim->exprs + prim->expr_count; expr++) {
+        packed |= expr_reads(expr) && expr->view.storage->packed_bits;
         longs |= dtype_is_wide(expr->dtype);
         doubles |= expr->dtype == DTYPE_FLOAT64;
         double_math |= expr->dtype == DTYPE_FLOAT64 && expr_cost(prim, expr) == LOOPING_COST;
         math |= format_of(expr->dtype)->dtype == DTYPE_FLOAT32 && is_function(expr->op);
     }
     const char *names[] = {"scalar",
+                           packed ? "packed" : NULL,
                            math ? "math" : NULL,
                            longs ? "long" : NULL,
                            doubles ? "double" : NULL,

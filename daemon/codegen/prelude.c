@@ -43,22 +43,28 @@ static struct glsl lane_of(const struct launch *launch, int number, int lane)
     return name;
 }
 
+/* Defines B0(i) and so on: an element of the buffer as bare bits, or four if it is in vec4s. */
 static void declare_buffer(struct launch *launch, const struct operand *operand,
                            const struct view *view)
 {
     static const char *const texels[] = {
         [ACCESS_FETCH_WORDS] = ".x", [ACCESS_FETCH_PAIRS] = ".xy", [ACCESS_FETCH_VEC4S] = ""};
-    int slot = operand->binding;
+    int slot = operand->binding, packed_bits = view->storage->packed_bits;
     enum access access = launch->bindings[slot].access;
+    const char *name = packed_bits ? "WORD" : "B";
     if (is_fetch(access)) {
         WRITE(launch, "layout(binding = %d) uniform highp usamplerBuffer b%d;\n", slot, slot);
-        WRITE(launch, "#define B%d(i) texelFetch(b%d, i)%s\n", slot, slot, texels[access]);
-        return;
+        WRITE(launch, "#define %s%d(i) texelFetch(b%d, i)%s\n", name, slot, slot, texels[access]);
+    } else {
+        WRITE(launch, "layout(std430, binding = %d) %s buffer Buffer%d { %s b%d[]; };\n", slot,
+              access == ACCESS_WRITE ? "writeonly" : "readonly", slot,
+              operand->vec4 && !packed_bits ? "uvec4" : format_of(view->storage->dtype)->bits,
+              slot);
+        WRITE(launch, "#define %s%d(i) b%d[i]\n", name, slot, slot);
     }
-    WRITE(launch, "layout(std430, binding = %d) %s buffer Buffer%d { %s b%d[]; };\n", slot,
-          access == ACCESS_WRITE ? "writeonly" : "readonly", slot,
-          operand->vec4 ? "uvec4" : format_of(view->storage->dtype)->bits, slot);
-    WRITE(launch, "#define B%d(i) b%d[i]\n", slot, slot);
+    if (packed_bits)
+        WRITE(launch, "PACKED_LOAD%s(B%d, WORD%d, %s, %d)\n", operand->vec4 ? "4" : "", slot, slot,
+              unpacker_of(view->storage->dtype), packed_bits);
 }
 
 /* Sets `quotient` to index / divisor by a multiplication, which GPUs do far faster. */

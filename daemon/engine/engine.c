@@ -177,6 +177,7 @@ static struct cached_plan *build_plan(struct engine *engine, struct task *task)
         inputs[i] =
             (struct tensor){task->ports[i].held.tensor.dtype, task->ports[i].held.tensor.shape};
     request.start.inputs = inputs;
+    request.start.widened_inputs = task_has_widened_input(task);
     struct cached_plan *cached = plans_build(&engine->plans, &request, &task->error);
     free(inputs);
     return cached;

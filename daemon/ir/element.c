@@ -66,6 +66,15 @@ const struct format *format_of(enum dtype dtype)
     return &formats[dtype_is_wide(dtype)][dtype_is_float(dtype) ? 0 : 2 - dtype_is_signed(dtype)];
 }
 
+const char *unpacker_of(enum dtype dtype)
+{
+    if (dtype == DTYPE_BOOL)
+        return "unpack_bool";
+    if (dtype_is_float(dtype))
+        return "unpack_half";
+    return dtype_is_signed(dtype) ? "unpack_signed" : "unpack_unsigned";
+}
+
 uint64_t element_to_bits(enum dtype dtype, union scalar value)
 {
     uint64_t bits = 0;

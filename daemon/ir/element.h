@@ -33,6 +33,30 @@ static inline bool is_device_format(enum dtype dtype)
     return format_of(dtype)->dtype == dtype;
 }
 
+/*
+ * What kernels only read may instead be packed: with `packed_bits` to an element, from the low bits
+ * of each word up. Loads widen them (packed.glsl). Where `packed_bits` is 0, nothing is packed.
+ */
+
+/* At which a tensor's own bytes are packed already; 0 for the dtypes that fill their words. */
+static inline int own_packed_bits(enum dtype dtype)
+{
+    return is_device_format(dtype) ? 0 : 8 * (int)dtype_size(dtype);
+}
+
+static inline int stored_bits(enum dtype dtype, int packed_bits)
+{
+    return packed_bits ? packed_bits : 8 * (int)device_size(dtype);
+}
+
+static inline size_t stored_bytes(enum dtype dtype, int packed_bits, int64_t count)
+{
+    return (size_t)((count * stored_bits(dtype, packed_bits) + 7) / 8);
+}
+
+/* The GLSL function that widens one. */
+const char *unpacker_of(enum dtype dtype);
+
 /* One element as the device stores it, from the low bits up. */
 uint64_t element_to_bits(enum dtype dtype, union scalar value);
 union scalar element_from_bits(enum dtype dtype, uint64_t bits);

@@ -38,6 +38,7 @@ struct storage {
     enum dtype dtype; /* Of its elements. Values may see it as a wider one. */
     int64_t count;
     int id;                           /* Counts up from 0 within a segment. */
+    int packed_bits;                  /* See element.h. No primitive writes what is packed. */
     int port;                         /* SOURCE_PORT. */
     const void *data;                 /* SOURCE_HOST. */
     const struct constant *constant;  /* Whose data that is, if the graph's. */
@@ -45,6 +46,12 @@ struct storage {
     const struct concat_note *concat; /* The last concatenation that began with it. */
     struct storage *next;
 };
+
+/* Whether a product can read it as it is. To unpack at each of its many reads would cost more. */
+static inline bool storage_holds_words(const struct storage *storage)
+{
+    return storage->source != SOURCE_INDEX && !storage->packed_bits;
+}
 
 struct view {
     struct storage *storage;

@@ -8,8 +8,7 @@ static bool is_in_vec4s(const struct value *x)
     int64_t low_bits = x->view.offset | x->shape.dims[last];
     for (int i = 0; i < last; i++)
         low_bits |= x->view.strides[i];
-    return low_bits % 4 == 0 && x->view.strides[last] == 1 &&
-           x->view.storage->source != SOURCE_INDEX;
+    return low_bits % 4 == 0 && x->view.strides[last] == 1 && storage_holds_words(x->view.storage);
 }
 
 struct value *value_padded_to_multiple(struct value *x, int axis, int64_t unit)

@@ -33,18 +33,19 @@ static struct operand bind_view(struct planner *planner, struct launch *launch,
     range.first = MIN(MAX(range.first, 0), region->count - 1); /* Padding is not read. */
     range.last = MAX(range.last, range.first);
     int64_t alignment = (int64_t)planner->limits->alignment;
-    int64_t size = (int64_t)device_size(region->dtype);
-    int64_t start = range.first * size / alignment * alignment;
-    int64_t end = MIN(round_up((range.last + OVERREAD) * size, alignment), (int64_t)region->bytes);
+    int bits = stored_bits(region->dtype, region->packed_bits);
+    int64_t start = range.first * bits / 8 / alignment * alignment;
+    int64_t end =
+        MIN(round_up((range.last + OVERREAD) * bits / 8, alignment), (int64_t)region->bytes);
     if (access == ACCESS_READ && planner->limits->variants.of[CHOICE_LOADS] == LOADS_TEXTURE)
-        access = vec4                           ? ACCESS_FETCH_VEC4S
+        access = vec4 && !region->packed_bits   ? ACCESS_FETCH_VEC4S
                  : dtype_is_wide(region->dtype) ? ACCESS_FETCH_PAIRS
                                                 : ACCESS_FETCH_WORDS;
     struct binding binding = {access, id, (size_t)start, (size_t)(end - start)};
     return (struct operand){add_binding(launch, binding), vec4,
                             vec4 && view->strides[launch->lane_dim] < 0,
-                            view->offset - start / size,
-                            region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes / size};
+                            view->offset - start * 8 / bits,
+                            region->kind == REGION_WEIGHT ? 0 : (int64_t)region->bytes * 8 / bits};
 }
 
 static bool arguments_vary(const struct launch *launch, const struct expr *expr)
@@ -124,7 +125,7 @@ static uint64_t traffic(const struct prim *prim)
             continue;
         /* The strides of panels hold only at the start of each. */
         bool in_panels = prim->panel && i == prim->roots[ROOT_RIGHT];
-        bytes += device_bytes(view->storage->dtype,
+        bytes += stored_bytes(view->storage->dtype, view->storage->packed_bits,
                               in_panels ? prim_size(prim) / prim_extent(prim, ROLE_ROW)
                                         : view_footprint(prim, view));
     }

@@ -29,9 +29,10 @@ struct region {
     int64_t count;
     size_t bytes, offset;
     int port;
-    bool written;  /* By a dispatch. */
-    bool exported; /* Read after the last dispatch. */
-    bool bound;    /* By a dispatch of the run; other weights only serve to compute those. */
+    int packed_bits; /* As its storage's. */
+    bool written;    /* By a dispatch. */
+    bool exported;   /* Read after the last dispatch. */
+    bool bound;      /* By a dispatch of the run; other weights only serve to compute those. */
 
     struct hash hash;          /* Weights with equal hashes are equal. */
     const void *data;          /* A weight is either this, */

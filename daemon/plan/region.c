@@ -4,12 +4,17 @@
 #include "proto/util/size.h"
 
 static int add_region(struct planner *planner, enum region_kind kind, enum dtype dtype,
-                      int64_t count)
+                      int64_t count, int packed_bits)
 {
-    int64_t bytes =
-        round_up((int64_t)device_bytes(dtype, count), (int64_t)planner->limits->alignment);
-    planner->plan->regions[planner->plan->region_count] = (struct region){
-        .kind = kind, .dtype = dtype, .count = count, .bytes = (size_t)bytes, .port = NO_PORT};
+    int64_t bytes = round_up((int64_t)stored_bytes(dtype, packed_bits, count),
+                             (int64_t)planner->limits->alignment);
+    planner->plan->regions[planner->plan->region_count] =
+        (struct region){.kind = kind,
+                        .dtype = dtype,
+                        .count = count,
+                        .bytes = (size_t)bytes,
+                        .port = NO_PORT,
+                        .packed_bits = packed_bits};
     return planner->plan->region_count++;
 }
 
@@ -41,7 +46,8 @@ int region_for(struct planner *planner, const struct storage *storage)
     const struct usage *usage = &planner->flow.usage[storage->id];
     if (planner->regions[storage->id])
         return planner->regions[storage->id] - 1;
-    int id = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count);
+    int id = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count,
+                        storage->packed_bits);
     planner->regions[storage->id] = id + 1;
     struct region *region = &planner->plan->regions[id];
     region->written = usage->writers > 0;
@@ -57,7 +63,7 @@ int status_region(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     if (plan->status == NO_REGION) {
-        plan->status = add_region(planner, REGION_STATUS, DTYPE_INT32, STATUS_WORDS);
+        plan->status = add_region(planner, REGION_STATUS, DTYPE_INT32, STATUS_WORDS, 0);
         plan->regions[plan->status].exported = true;
     }
     return plan->status;

@@ -21,6 +21,7 @@ struct segment_start {
     const struct checkpoint *checkpoint; /* For a later one, */
     const struct tensor *answer;         /* with the result of the one before. */
     size_t memory_limit; /* If not 0, planning fails with `too_large` rather than take more. */
+    bool widened_inputs; /* Narrow inputs come in whole words, as resident ones are, not packed. */
 };
 
 struct segment_end {

@@ -158,6 +158,8 @@ static struct value **input_ports(struct walk *walk)
         struct storage *storage = ports[i]->view.storage;
         storage->source = v_count(ports[i]) > 0 ? SOURCE_PORT : SOURCE_HOST;
         storage->port = i;
+        if (storage->source == SOURCE_PORT && !walk->start->widened_inputs)
+            storage->packed_bits = own_packed_bits(storage->dtype);
     }
     return ports;
 }
@@ -169,7 +171,7 @@ static struct value *as_result(struct value *x, bool keep)
     const struct storage *storage = x->view.storage;
     /* An input that is only kept needs no kernel, unless it must be converted. */
     bool passes_through = keep && storage->source == SOURCE_PORT && storage->dtype == x->dtype &&
-                          !value_is_tiny(x, x->shape);
+                          !storage->packed_bits && !value_is_tiny(x, x->shape);
     return storage->source == SOURCE_COMPUTED || passes_through ? as_stored(x) : v_copy(x);
 }
 

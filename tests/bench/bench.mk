@@ -44,8 +44,9 @@ bench-plans: ## Count the models' dispatches and traffic; ONLY='NAME...' or all,
 
 bench-kernels: ## Measure kernels against the device's bandwidth and arithmetic
 	@.ci/install-packages build test
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/ceilings $(BUILD)/tests/bench_kernels
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/ceilings $(BUILD)/tests/bench_kernels $(VENV)/test.ok
 	@$(BENCH_ENV) $(BUILD)/tests/bench_kernels
+	@$(BENCH_ENV) PYTHONPATH=client/python:tests/python $(PYTHON) tests/bench/top_k.py
 
 bench-sharing: ## Measure batching, latency under load, fairness and shared memory
 	@.ci/install-packages build test

@@ -66,7 +66,7 @@ static void report_bandwidth(const char *name, tk_request *request, int squares,
     double bytes = (double)squares * SIDE * SIDE * sizeof(float) + (double)tensor_bytes(&expected);
     double gbytes = bytes / median_ns(request);
     report_share(test_format("%s, %.1f GB/s, against the copy", name, gbytes), gbytes / copy_gbytes,
-                 60);
+                 70);
 }
 
 static void measure_bandwidths(struct tensor a, struct tensor b)
@@ -94,6 +94,40 @@ static void measure_bandwidths(struct tensor a, struct tensor b)
     }
 }
 
+static void measure_transpose(struct tensor a)
+{
+    struct tensor turned = tensor_filled(DTYPE_FLOAT32, a.shape, 0);
+    for (int64_t i = 0; i < (int64_t)SIDE * SIDE; i++)
+        ((float *)turned.data)[i] = ((const float *)a.data)[i % SIDE * SIDE + i / SIDE];
+    report_bandwidth("Transpose", on_residents("Transpose", &a, 1), 1, turned);
+}
+
+/* Nearly all of a square, in rows that begin on no vec4. */
+static void measure_ragged_rows(struct tensor a)
+{
+    a.shape = SHAPE(SIDE, SIDE - 1);
+    struct tensor row = a, sums = tensor_filled(DTYPE_FLOAT32, a.shape, 0);
+    row.shape = SHAPE(SIDE - 1);
+    const float *terms = a.data;
+    for (int64_t i = 0; i < shape_count(&a.shape); i++)
+        ((float *)sums.data)[i] = terms[i] + terms[i % (SIDE - 1)];
+    report_bandwidth("Add of a row of 4095", on_residents("Add", (struct tensor[]){a, row}, 2), 1,
+                     sums);
+}
+
+static void measure_picture(void)
+{
+    struct tensor picture = tensor_random(DTYPE_UINT8, SHAPE(1080, 1920, 3), 0, 255);
+    struct tensor floats = tensor_filled(DTYPE_FLOAT32, picture.shape, 0);
+    for (int64_t i = 0; i < shape_count(&picture.shape); i++)
+        ((float *)floats.data)[i] = ((const uint8_t *)picture.data)[i];
+    tk_request *cast = tk_op("Cast");
+    add_input(cast, NULL, picture);
+    tk_attr_int(cast, "to", 1);
+    ck_assert_pstr_eq(op_difference(result_of(cast), floats), NULL);
+    printf("A 1080p picture from the host, as floats: %.1f ms\n", median_ns(cast) / NS_PER_MS);
+}
+
 /* Plain C would take minutes over the whole product, so it checks rows from all over it. */
 static void measure_matmul(struct tensor a, struct tensor b)
 {
@@ -107,13 +141,13 @@ static void measure_matmul(struct tensor a, struct tensor b)
            100 * gflops / peak_gflops);
     const char *given = getenv("VENDOR_GFLOPS");
     if (!given) {
-        printf("Its target on hardware is 50%% of the vendor library's: set VENDOR_GFLOPS.\n");
+        printf("Its target on hardware is 60%% of the vendor library's: set VENDOR_GFLOPS.\n");
         return;
     }
     char *rest;
     double vendor = strtod(given, &rest);
     ck_assert_msg(vendor > 0 && !*rest, "VENDOR_GFLOPS must be a positive number, not %s", given);
-    report_share("MatMul against the vendor library", gflops / vendor, 50);
+    report_share("MatMul against the vendor library", gflops / vendor, 60);
 }
 
 START_TEST(against_the_ceilings)
@@ -131,6 +165,9 @@ START_TEST(against_the_ceilings)
     client = tk_open(shared_tkd.socket);
     struct tensor a = square(), b = square();
     measure_bandwidths(a, b);
+    measure_transpose(a);
+    measure_ragged_rows(a);
+    measure_picture();
     measure_matmul(a, b);
     tk_close(client);
 }

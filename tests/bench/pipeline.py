@@ -169,7 +169,9 @@ def report(name: str, bench: Bench) -> None:
     if name != "llvmpipe":
         alone, shared = (bench.idle_share(clients) for clients in (1, 2))
         target = f"Under {MOST_IDLE:.0%}{verdict(shared < MOST_IDLE)}"
-        print(f"| {name} | Idle with two clients | {shared:.1%} ({alone:.1%} with one) | {target} |")
+        print(
+            f"| {name} | Idle with two clients | {shared:.1%} ({alone:.1%} with one) | {target} |"
+        )
     for job, make_job in LONG_JOBS.items() if name != "stand-in" else ():
         p95, longest = np.percentile(bench.urgent_waits(make_job), [95, 100])
         figure = f"{p95 * 1000:.1f} ms (longest {longest * 1000:.0f})"

@@ -17,7 +17,7 @@ static inline bool can_wrap(const struct device_limits *limits, const struct reg
                             enum dtype dtype, const void *data)
 {
     return limits->host_memory && data && (uintptr_t)data % limits->alignment == 0 &&
-           region->bytes >= SMALLEST_IN_PLACE && is_device_format(dtype);
+           region->bytes >= SMALLEST_IN_PLACE && (region->packed_bits || is_device_format(dtype));
 }
 
 #endif

@@ -7,16 +7,26 @@
 
 #include "base/heap.h"
 #include "engine/cache/plans.h"
+#include "ir/element.h"
 
 enum {
     ROOM_ALIGNMENT = 64,
     MAX_PROFILE_ROWS = 65536,
 };
 
+bool task_has_widened_input(const struct task *task)
+{
+    for (int i = 0; i < task->port_count; i++)
+        if (task->ports[i].held.resident && !is_device_format(task->ports[i].held.tensor.dtype))
+            return true;
+    return false;
+}
+
 static struct hash first_key(const struct task *task)
 {
     struct hash key = task->graph->hash;
     hash_add(&key, &task->variants, sizeof task->variants);
+    hash_add_int(&key, task_has_widened_input(task));
     for (int i = 0; i < task->port_count; i++) {
         const struct tensor *input = &task->ports[i].held.tensor;
         int64_t form[1 + MAX_RANK] = {input->dtype};

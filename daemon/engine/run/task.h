@@ -108,6 +108,8 @@ const struct profile_row *task_profile(const struct task *task, size_t *count);
 
 struct dispatch;
 
+/* Before its first pause: whether a narrow input is resident, and so cannot be read packed. */
+bool task_has_widened_input(const struct task *task);
 void ports_free(struct port *ports, int count);
 /* These two end a task's part in a segment. The first takes `ports` and the answer's data. */
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,

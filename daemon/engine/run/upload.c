@@ -23,6 +23,10 @@ static void fill(struct task *task, const struct region *region, size_t from, si
         memset(stored, 0, to - from);
     } else if (region->kind == REGION_ENTROPY) {
         task_entropy(task, stored);
+    } else if (region->packed_bits) {
+        const struct tensor *input = &task->ports[region->port].held.tensor;
+        if (from < tensor_bytes(input))
+            memcpy(stored, (const char *)input->data + from, MIN(to, tensor_bytes(input)) - from);
     } else {
         const struct tensor *input = &task->ports[region->port].held.tensor;
         size_t size = device_size(input->dtype), first = from / size;

@@ -40,8 +40,7 @@ static bool is_in_vec4s(const struct prim *prim, const struct view *view)
     int64_t low_bits = view->offset | prim->dims[last].extent;
     for (int i = 0; i < last; i++)
         low_bits |= view->strides[i];
-    return low_bits % LANES == 0 && view->strides[last] == 1 &&
-           view->storage->source != SOURCE_INDEX;
+    return low_bits % LANES == 0 && view->strides[last] == 1 && storage_holds_words(view->storage);
 }
 
 /* A convolution's windows overlap, so it aligns its input itself, before it takes them. */

@@ -1,8 +1,8 @@
-"""Transposes, and lanes at extents that fill no vec4, for each way that a family does them."""
+"""Transposes, extents that fill no vec4, and packed inputs, in each way that a family has."""
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from oracle import Oracle, Weight, graph_model, ints, node_model, seeded
 from private_daemon import Daemon
@@ -74,7 +74,9 @@ def test_ragged_rows(family, shape):
     family.check("Sub", [counting(*shape), seeded(shape[-1])], **EXACT)
 
 
-@pytest.mark.parametrize(("start", "end", "step"), [(0, 13, 1), (1, 14, 1), (15, 1, -1), (14, 0, -1)])
+@pytest.mark.parametrize(
+    ("start", "end", "step"), [(0, 13, 1), (1, 14, 1), (15, 1, -1), (14, 0, -1)]
+)
 def test_ragged_slices_of_whole_rows(family, start, end, step):
     bounds = [Weight(ints(each)) for each in (start, end, 1, step)]
     family.check("Slice", [counting(5, 16), *bounds], **EXACT)
@@ -96,3 +98,52 @@ def test_folds_down_ragged_rows(family, width):
     x = counting(3, 50, width)
     family.check("ReduceSum", [x, Weight(ints(1))], **EXACT)
     family.check("CumSum", [x, Weight(np.int64(1))], **EXACT)
+
+
+def every_value(dtype):
+    return (
+        np.arange(256 ** np.dtype(dtype).itemsize)
+        .astype(f"u{np.dtype(dtype).itemsize}")
+        .view(dtype)
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16, np.float16])
+@pytest.mark.parametrize("step", [1, -1, 3])
+def test_narrow_inputs_are_widened_exactly(family, dtype, step):
+    x = every_value(dtype)[:-1]
+    nodes = [
+        helper.make_node("Slice", ["x", "start", "end", "axis", "step"], ["some"]),
+        helper.make_node("Cast", ["some"], ["y"], to=TensorProto.FLOAT),
+    ]
+    start, end = (0, x.size) if step > 0 else (-1, -2 * x.size)
+    weights = {"start": ints(start), "end": ints(end), "axis": ints(0), "step": ints(step)}
+    model = graph_model(nodes, {"x": x}, ["y"], weights)
+    wanted = x[::step].astype(np.float32)
+    got = family.check_model(model, {"x": x}, expected=[wanted], **EXACT)[0]
+    np.testing.assert_array_equal(np.signbit(got), np.signbit(wanted))
+    assert profile(family.client, model, {"x": x})[0]["bytes"] == got.size * (x.itemsize + 4)
+
+
+def test_any_byte_but_0_is_true(family):
+    x = every_value(np.uint8)
+    family.check("Not", [x.view(bool)], expected=[x == 0])
+
+
+def test_a_packed_picture_is_turned_padded_and_looked_up(family):
+    picture = seeded(1, 150, 151, 3, dtype=np.uint8, high=256)
+    family.check("Transpose", [picture], {"perm": (0, 3, 1, 2)}, **EXACT)
+    family.check("MaxPool", [picture], {"kernel_shape": (3, 3), "pads": (1, 1, 1, 1)}, **EXACT)
+    family.check("Gather", [picture, ints(149, 0, 77)], {"axis": 1}, **EXACT)
+    family.check("MatMulInteger", [picture[0, :, :148, 0], picture[0, :148, :, 1]], **EXACT)
+
+
+def test_packed_inputs_in_a_batch_and_beside_resident_ones():
+    a, b, *others = (seeded(1003, dtype=np.uint8, high=256, seed=i) for i in range(6))
+    with Daemon("--batch-delay", "200ms") as daemon, Client(daemon.socket) as client:
+        (kept,) = client.op("Identity", [b], keep=True)
+        given = [b, kept, *others]
+        calls = [client.submit_op("Sub", [a, x]) for x in given]
+        for call, x in zip(calls, [b, b, *others], strict=True):
+            np.testing.assert_array_equal(call.result()[0], a - x)
+        assert calls[0].report["batch_size"] > 1
