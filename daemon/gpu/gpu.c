@@ -1,5 +1,6 @@
 #include "gpu/gpu.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,8 +65,15 @@ static bool has(const char *es_extension, const char *desktop_extension)
     return epoxy_has_gl_extension(epoxy_is_desktop_gl() ? desktop_extension : es_extension);
 }
 
+static int allowed_cores(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
+}
+
 static void choose_execution(struct gpu *gpu, const struct family *own, bool baseline)
 {
+    gpu->cpu_cores = gpu->info.software ? allowed_cores() : 0;
     gpu->staging = gpu->info.family->staging;
     if (gpu->staging.kind == STAGING_PERSISTENT &&
         (baseline || !has("GL_EXT_buffer_storage", "GL_ARB_buffer_storage")))

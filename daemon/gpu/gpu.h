@@ -16,6 +16,7 @@ struct gpu {
     const char *version_line;     /* Of every shader. */
     struct staging_style staging; /* The family's, as far as the driver offers it. */
     bool synchronous;             /* The host does the work, or maps memory and so waits for it. */
+    int cpu_cores; /* If the CPU does the work, be it behind a layer such as zink; else 0. */
     bool has_timers, compiles_in_parallel;
     bool lost;
     unsigned deferred; /* A GL error that gpu_check() has yet to report. */

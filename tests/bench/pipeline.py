@@ -37,8 +37,8 @@ def zink() -> rig.Driver:
 
 def stand_in() -> rig.Driver:
     """Slower than llvmpipe, which really does its work, and on the daemon's own thread."""
-    driver = replace(rig.stand_in("async"), device="Pretend", family="amd")
-    return driver.with_settings(DRIVER_GROUP_NS=200_000)
+    driver = replace(rig.stand_in("async"), device="Pretend", family="mali")
+    return driver.with_settings(DRIVER_GROUP_NS=500_000)
 
 
 DRIVERS: dict[str, Callable[[], rig.Driver]] = {

@@ -226,7 +226,8 @@ START_TEST(launches_cover_a_dispatch_exactly)
             struct dispatch dispatch = {.groups = groups, .group_work = 3};
             int64_t done = 0;
             for (int64_t launch; done < groups; done += launch) {
-                launch = groups_in_launch(&dispatch, done, work);
+                launch = groups_in_launch(&(struct gpu){.cpu_cores = (int)(groups % 4)}, &dispatch,
+                                          done, work);
                 exact &= launch > 0 && launch <= MAX_GROUPS;
             }
             exact &= done == groups;

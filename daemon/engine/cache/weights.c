@@ -181,7 +181,8 @@ static bool compute_weight(struct weight_set *set, struct slice *slice, struct e
     int64_t work = slice_use_program(slice, dispatch->shader, error);
     if (work == 0)
         return false;
-    struct gpu_launch launch = {build->done, groups_in_launch(dispatch, build->done, work), 1};
+    struct gpu_launch launch = {
+        build->done, groups_in_launch(slice->encoder->gpu, dispatch, build->done, work), 1};
     for (int i = 0; i < dispatch->binding_count; i++) {
         launch.starts[i] = locate(set, &dispatch->bindings[i]);
         launch.bytes[i] = dispatch->bindings[i].bytes;

@@ -21,7 +21,9 @@ static struct gpu_launch next_launch(const struct compute_cursor *cursor,
                                      const struct workspace *space, int64_t work)
 {
     const struct dispatch *dispatch = cursor->dispatch;
-    struct gpu_launch launch = {cursor->group, groups_in_launch(dispatch, cursor->group, work), 1};
+    struct gpu_launch launch = {
+        cursor->group,
+        groups_in_launch(space->memory->launcher->gpu, dispatch, cursor->group, work), 1};
     if (launch.groups == dispatch->groups)
         launch.requests = requests_in_launch(cursor, space, work);
     for (int i = 0; i < dispatch->binding_count; i++) {

@@ -4,7 +4,7 @@
 #include "ir/element.h"
 
 enum {
-    FEWEST_GROUPS = 16, /* In a launch, however slow they are, so that all cores have some. */
+    USUAL_GROUPS = 16,  /* A launch has a multiple of this, so that all cores have some. */
     LARGEST_GAP = 1024, /* Bytes between two reads that are sooner copied too than skipped. */
 };
 
@@ -98,10 +98,18 @@ int64_t slice_use_program(struct slice *slice, const struct shader *shader, stru
     return slice->rate ? work_in_launch(slice, *slice->rate) : 0;
 }
 
-int64_t groups_in_launch(const struct dispatch *dispatch, int64_t first, int64_t work)
+/* On a GPU fewer would take as long. A CPU has few cores, and there slow groups go one to each. */
+static int64_t groups_at_once(const struct gpu *gpu, int64_t fitting)
 {
-    int64_t left = dispatch->groups - first;
-    int64_t wanted = round_up(work / dispatch->group_work + 1, FEWEST_GROUPS);
+    bool too_slow = 2 * fitting < USUAL_GROUPS;
+    return too_slow && gpu->cpu_cores > 0 ? MIN(gpu->cpu_cores, USUAL_GROUPS) : USUAL_GROUPS;
+}
+
+int64_t groups_in_launch(const struct gpu *gpu, const struct dispatch *dispatch, int64_t first,
+                         int64_t work)
+{
+    int64_t left = dispatch->groups - first, fitting = work / dispatch->group_work + 1;
+    int64_t wanted = round_up(fitting, groups_at_once(gpu, fitting));
     return MIN(left < wanted + wanted / 2 ? left : wanted, MAX_GROUPS);
 }
 

@@ -66,7 +66,8 @@ void slice_barrier(struct slice *slice);
 /* For a ready program. Returns the work that suits one launch of it, or 0 if it was refused. */
 int64_t slice_use_program(struct slice *slice, const struct shader *shader, struct error *error);
 /* How many of the groups from `first` on make about `work`. */
-int64_t groups_in_launch(const struct dispatch *dispatch, int64_t first, int64_t work);
+int64_t groups_in_launch(const struct gpu *gpu, const struct dispatch *dispatch, int64_t first,
+                         int64_t work);
 void slice_launch(struct slice *slice, const struct dispatch *dispatch,
                   const struct gpu_launch *launch);
 /* program_finish(). */
