@@ -20,6 +20,7 @@ bench: ## Run the benchmarks, one after another
 	@$(MAKE) --no-print-directory bench-models
 	@$(MAKE) --no-print-directory bench-kernels
 	@$(MAKE) --no-print-directory bench-sharing
+	@$(MAKE) --no-print-directory bench-pipeline
 	@$(MAKE) --no-print-directory bench-scaling
 	@$(MAKE) --no-print-directory bench-frigate
 
@@ -53,6 +54,11 @@ bench-sharing: ## Measure batching, latency under load, fairness and shared memo
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench_sharing $(VENV)/models.ok
 	@model=$$($(PYTHON) tests/models/fetch.py resnet50) && \
 		$(BENCH_ENV) RESNET50="$$model" $(BUILD)/tests/bench_sharing
+
+bench-pipeline: ## Measure a device's idle time, and urgent waits beside long jobs; ONLY='DEVICE...'
+	@.ci/install-packages build test drivers
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(FAULTY_DAEMON) $(VENV)/models.ok
+	@PYTHONPATH=client/python:tests/python:tests/drivers $(PYTHON) tests/bench/pipeline.py $(ONLY)
 
 bench-scaling: ## Measure time and memory at ten times the usual tensor size and node count
 	@.ci/install-packages build test

@@ -9,7 +9,7 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from unittest import mock
 
@@ -17,6 +17,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import rig
+from faulty_daemon import FaultyDaemon
 from private_daemon import Daemon
 from tkclient import Client, shared_array
 
@@ -26,6 +27,7 @@ LONGEST_WAIT = 0.050
 TINY = np.arange(128, dtype=np.int32)
 
 Job = Callable[[], object]
+Device = Callable[[], AbstractContextManager[Daemon]]
 
 
 def zink() -> rig.Driver:
@@ -33,19 +35,6 @@ def zink() -> rig.Driver:
     driver = rig.zink()
     kept = {name: value for name, value in driver.settings.items() if "VK_INSTANCE" not in name}
     return replace(driver, settings=kept, family="amd")
-
-
-def stand_in() -> rig.Driver:
-    """Slower than llvmpipe, which really does its work, and on the daemon's own thread."""
-    driver = replace(rig.stand_in("async"), device="Pretend", family="mali")
-    return driver.with_settings(DRIVER_GROUP_NS=500_000)
-
-
-DRIVERS: dict[str, Callable[[], rig.Driver]] = {
-    "zink": zink,
-    "stand-in": stand_in,
-    "llvmpipe": rig.host,
-}
 
 
 @contextmanager
@@ -56,6 +45,23 @@ def daemon_on(driver: rig.Driver) -> Iterator[Daemon]:
     }
     with mock.patch.dict(os.environ, settings), Daemon() as daemon:
         yield daemon
+
+
+@contextmanager
+def stand_in() -> Iterator[Daemon]:
+    """Its kernels take time but compute nothing, so that the device does not use the cores."""
+    with FaultyDaemon("async", "--family", "amd", group_ns="250000") as daemon:
+        with connect(daemon) as client:
+            client.ping()  # The self-test needs answers.
+        daemon.order("skip-items")
+        yield daemon
+
+
+DEVICES: dict[str, Device] = {
+    "zink": lambda: daemon_on(zink()),
+    "stand-in": stand_in,
+    "llvmpipe": lambda: daemon_on(rig.host()),
+}
 
 
 def connect(daemon: Daemon) -> Client:
@@ -134,11 +140,11 @@ def repeating(jobs: list[Job]) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Bench:
-    driver: rig.Driver
+    device: Device
     seconds: float
 
     def idle_share(self, clients: int) -> float:
-        with daemon_on(self.driver) as daemon, connect(daemon) as watcher:
+        with self.device() as daemon, connect(daemon) as watcher:
             with repeating([small_network(connect(daemon)) for _ in range(clients)]):
                 time.sleep(self.seconds / 5)
                 before = watcher.stats()
@@ -149,7 +155,7 @@ class Bench:
 
     def urgent_waits(self, make_job: Callable[[Client], Job]) -> list[float]:
         """Ops are sent at random moments, whether or not the last has been answered."""
-        with daemon_on(self.driver) as daemon, connect(daemon) as other, connect(daemon) as urgent:
+        with self.device() as daemon, connect(daemon) as other, connect(daemon) as urgent:
             urgent.op("Neg", [TINY])
             with repeating([make_job(other)]):
                 calls = []
@@ -181,12 +187,12 @@ def report(name: str, bench: Bench) -> None:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("drivers", nargs="*", default=list(DRIVERS), help=", ".join(DRIVERS))
+    parser.add_argument("devices", nargs="*", default=list(DEVICES), help=", ".join(DEVICES))
     parser.add_argument("--seconds", type=float, default=5, help="for each measurement")
     options = parser.parse_args()
-    print("| Driver | Case | Measured | Target |\n|---|---|---|---|")
-    for name in options.drivers:
-        report(name, Bench(DRIVERS[name](), options.seconds))
+    print("| Device | Case | Measured | Target |\n|---|---|---|---|")
+    for name in options.devices:
+        report(name, Bench(DEVICES[name], options.seconds))
 
 
 if __name__ == "__main__":

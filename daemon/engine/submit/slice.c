@@ -179,6 +179,13 @@ void slice_end_write(struct slice *slice)
         launch_staged(slice, &slice->writing);
 }
 
+static void end_reading(struct slice *slice)
+{
+    if (is_staged(slice))
+        launch_staged(slice, &slice->reading);
+    slice->reading.bytes = 0;
+}
+
 /* The small results of a batch's requests lie side by side, and share one copy. */
 static bool can_extend(const struct slice *slice, struct location from, size_t bytes)
 {
@@ -195,7 +202,7 @@ void slice_read(struct slice *slice, struct download download)
     struct staged_copy *copy = &slice->reading;
     size_t bytes = device_bytes(download.dtype, download.count);
     if (!can_extend(slice, download.from, bytes)) {
-        slice_flush(slice);
+        end_reading(slice);
         *copy = (struct staged_copy){{slice->readback.name, slice->downloaded}, download.from};
     }
     size_t skipped = download.from.offset - copy->from.offset;
@@ -205,17 +212,11 @@ void slice_read(struct slice *slice, struct download download)
     slice->downloads[slice->download_count++] = download;
 }
 
-void slice_flush(struct slice *slice)
-{
-    if (is_staged(slice))
-        launch_staged(slice, &slice->reading);
-    slice->reading.bytes = 0;
-}
-
 /* Even a slice without dispatches shows, by the probe, that the device has not stopped. */
 void slice_seal(struct slice *slice)
 {
     const struct encoder *encoder = slice->encoder;
+    end_reading(slice);
     slice_barrier(slice);
     if (is_staged(slice)) {
         probe_run(encoder->probe, &slice->counter, (struct location){slice->readback.name});

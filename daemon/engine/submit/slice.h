@@ -90,9 +90,7 @@ void slice_read(struct slice *slice, struct download download);
 
 /* The rest is for the timeline, in this order. */
 
-/* Launches what was held back. */
-void slice_flush(struct slice *slice);
-/* Has the device report its count of groups. */
+/* Launches what was held back, and has the device report its count of groups. */
 void slice_seal(struct slice *slice);
 /* These two are for once the device has finished it. They fail if memory cannot be mapped. */
 bool slice_verify(struct slice *slice, bool *ran, struct error *error);

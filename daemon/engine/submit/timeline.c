@@ -194,14 +194,21 @@ struct slice *timeline_begin(struct timeline *timeline, struct slice_stream *str
     return &next->slice;
 }
 
+/* The proof is part of the device's time, but not of a dispatch's in a profile. */
+static void seal(struct submission *open)
+{
+    if (open->timer && open->timing.total_ns)
+        timer_query_end();
+    slice_seal(&open->slice);
+    if (open->timer && !open->timing.total_ns)
+        timer_query_end();
+}
+
 void timeline_end(struct timeline *timeline, const struct error *failure)
 {
     struct gpu *gpu = timeline->encoder.gpu;
     struct submission *open = at(timeline, timeline->sent++);
-    slice_flush(&open->slice);
-    if (open->timer)
-        timer_query_end();
-    slice_seal(&open->slice);
+    seal(open);
     open->fence = gpu->staging.kind == STAGING_NONE ? NULL : fence_create();
     open->sent_ns = clock_ns();
     open->stream->in_flight++;

@@ -2,8 +2,8 @@
  * DRIVER_FAULT=async is a GPU that works while the host goes on. Dispatches really run at once, but
  * fences and timers follow a pretend device, which starts on them when they are flushed and takes
  * DRIVER_GROUP_NS over each group of a kernel. The daemon ends at the first call that would stall a
- * real one. It takes the orders of failures.c, and two more: "hold-fences" and "hold-links" let
- * none finish while they stand.
+ * real one. It takes the orders of failures.c, and three more: "hold-fences" and "hold-links" let
+ * none finish while they stand, and "skip-items" spares the host the kernels' work.
  */
 #include <stdio.h>
 #include <time.h>
@@ -54,6 +54,13 @@ static void set_launch(GLint location, GLint first, GLint dealt)
 {
     is_kernel = true;
     next_uniform(location, first, dealt);
+}
+
+/* With all uniforms 0 a kernel has no items, and its groups only count themselves. */
+static void set_uniforms(GLint location, GLsizei count, const GLint *values)
+{
+    static const GLint zeros[4096];
+    REAL(glUniform4iv)(location, count, is_kernel && is_ordered("skip-items") ? zeros : values);
 }
 
 static void dispatch(GLuint x, GLuint y, GLuint z)
@@ -177,6 +184,7 @@ __attribute__((constructor(102))) static void plant(void)
     epoxy_glGetString = get_string;
     epoxy_glUniform2i = set_launch;
     epoxy_glDispatchCompute = dispatch;
+    epoxy_glUniform4iv = set_uniforms;
     epoxy_glFlush = flush;
     epoxy_glFinish = finish;
     epoxy_glFenceSync = create_fence;
