@@ -11,7 +11,7 @@ LAVAPIPE = $(or $(abspath $(wildcard $(MESA)/share/vulkan/icd.d/lvp_icd*.json)),
 	$(error MESA=$(MESA) has no lavapipe in share/vulkan/icd.d))
 
 .PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling bench-compare \
-	bench-plans
+	bench-plans bench-pipeline
 .SECONDARY: $(BENCH_OBJECTS)
 
 bench: ## Run the benchmarks, one after another

@@ -111,7 +111,7 @@ def large_plan(client: Client) -> Job:
 
 
 LONG_JOBS = {
-    "[256, 65536] × [65536, 256], `shared`": deep_matmul,
+    "A `shared` matmul, 65,536 deep": deep_matmul,
     "128 MiB up and down": large_transfer,
     "Planning 20,000 nodes": large_plan,
 }
@@ -145,7 +145,8 @@ class Bench:
 
     def idle_share(self, clients: int) -> float:
         with self.device() as daemon, connect(daemon) as watcher:
-            with repeating([small_network(connect(daemon)) for _ in range(clients)]):
+            jobs = [small_network(connect(daemon)) for _ in range(clients)]
+            with repeating(jobs):
                 time.sleep(self.seconds / 5)
                 before = watcher.stats()
                 time.sleep(self.seconds)

@@ -56,7 +56,7 @@ lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check --quiet .
 	$(MYPY) docs client/demo client/examples client/python/tkclient tests/conformance tests/fuzz tests/lint
-	$(MYPY) tests/models tests/bench
+	MYPYPATH=tests/drivers $(MYPY) tests/models tests/bench
 	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers
 	MYPYPATH=tests/models:tests/conformance $(MYPY) tests/bundle

@@ -278,6 +278,63 @@ START_TEST(one_users_long_batches_do_not_keep_another_from_starting)
 }
 END_TEST
 
+START_TEST(only_a_ticket_in_flight_lets_its_connections_next_pass)
+{
+    static struct client client = {PRIORITY_NORMAL, .steps = 1},
+                         other = {PRIORITY_NORMAL, .steps = 1};
+    struct scheduler_ticket *first = submit(&client), *second = submit(&client);
+    first->blocked = BLOCKED_IN_FLIGHT;
+    ck_assert_ptr_eq(scheduler_next(&scheduler, now), second);
+    first->blocked = BLOCKED_IN_LINE;
+    ck_assert_ptr_null(scheduler_next(&scheduler, now));
+    struct scheduler_ticket *third = submit(&other);
+    ck_assert_ptr_eq(scheduler_next(&scheduler, now), third);
+    first->blocked = NOT_BLOCKED;
+}
+END_TEST
+
+START_TEST(a_priority_in_flight_keeps_its_turn_against_lower_ones_alone)
+{
+    static struct client normal = {PRIORITY_NORMAL, .steps = 1}, low = {PRIORITY_LOW, .steps = 1};
+    struct scheduler_ticket *sent = submit(&normal), *lower = submit(&low);
+    sent->blocked = BLOCKED_IN_FLIGHT;
+    ck_assert_ptr_null(scheduler_next(&scheduler, now));
+    sent->blocked = BLOCKED_IN_LINE;
+    ck_assert_ptr_eq(scheduler_next(&scheduler, now), lower);
+    sent->blocked = NOT_BLOCKED;
+    share_charge(sent->share, MS);
+    lower->blocked = BLOCKED_IN_FLIGHT;
+    ck_assert_ptr_eq(scheduler_next(&scheduler, now), sent);
+    lower->blocked = NOT_BLOCKED;
+}
+END_TEST
+
+START_TEST(being_blocked_earns_no_more_than_being_idle)
+{
+    static struct client clients[] = {
+        {PRIORITY_NORMAL, .key = 1, .depth = 4, .steps = 1, .slice_ns = MS},
+        {PRIORITY_NORMAL, .key = 2, .depth = 4, .steps = 1, .slice_ns = MS}};
+    struct scheduler_ticket *compiling = submit(&clients[1]);
+    compiling->blocked = BLOCKED_IN_LINE;
+    simulate(clients, 1, 1000 * MS);
+    compiling->blocked = NOT_BLOCKED;
+    clients[0].gpu_ns = 0;
+    simulate(clients, 2, 200 * MS);
+    ck_assert_uint_ge(clients[0].gpu_ns, 85 * MS);
+}
+END_TEST
+
+START_TEST(a_pipelined_device_is_not_left_idle_for_an_equal)
+{
+    scheduler.pipelined = true;
+    static struct client clients[] = {
+        {PRIORITY_NORMAL, .key = 1, .depth = 1, .steps = 1, .slice_ns = MS, .pause_ns = MS / 2},
+        {PRIORITY_NORMAL, .key = 2, .depth = 4, .steps = 1, .slice_ns = MS}};
+    simulate(clients, 2, 1000 * MS);
+    ck_assert_uint_eq(clients[0].gpu_ns + clients[1].gpu_ns, now);
+}
+END_TEST
+
 START_TEST(a_batch_has_one_key_and_one_priority)
 {
     static struct client clients[] = {{PRIORITY_NORMAL, 1, 1, 0, 1, US},
@@ -361,6 +418,10 @@ Suite *test_suite(void)
     tcase_add_test(policy, a_stream_of_new_connections_starves_nobody);
     tcase_add_test(policy, only_a_few_long_batches_hold_memory_at_once);
     tcase_add_test(policy, one_users_long_batches_do_not_keep_another_from_starting);
+    tcase_add_test(policy, only_a_ticket_in_flight_lets_its_connections_next_pass);
+    tcase_add_test(policy, a_priority_in_flight_keeps_its_turn_against_lower_ones_alone);
+    tcase_add_test(policy, being_blocked_earns_no_more_than_being_idle);
+    tcase_add_test(policy, a_pipelined_device_is_not_left_idle_for_an_equal);
     tcase_add_test(policy, a_batch_has_one_key_and_one_priority);
     tcase_add_test(policy, the_delay_ends_when_time_is_up_or_the_batch_is_full);
     ADD_TABLE_TEST(policy, batch_size_settles_by_measured_cost, devices);

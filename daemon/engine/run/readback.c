@@ -185,7 +185,7 @@ static int64_t send_to_host(struct readback *readback, const struct workspace *s
          workspace_wraps(space, export->region, data)))
         return rest->count;
     data += (size_t)readback->done * dtype_size(rest->dtype);
-    if (!rest->on_device.buffer)
+    if (rest->on_host)
         return copy_on_host(rest, data);
     int64_t count = count_within(rest, slice_read_room(slice));
     /* After a fault, a kernel may have left old memory in a result. */

@@ -32,9 +32,11 @@ void forecast_add_launch(struct time_forecast *forecast, double *rate, int64_t w
         i++;
     if (i == MAX_FORECAST_TERMS)
         return;
-    if (i == forecast->term_count)
-        forecast->terms[forecast->term_count++] = (struct forecast_term){rate, used};
-    forecast->terms[i].ns += ns;
+    struct forecast_term *term = &forecast->terms[i];
+    term->ns = (i < forecast->term_count ? term->ns : 0) + ns;
+    term->rate = rate;
+    term->rate_used = used;
+    forecast->term_count += i == forecast->term_count;
 }
 
 /* The largest part of the forecast takes the whole correction, and the others in proportion. */

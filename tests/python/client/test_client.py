@@ -188,6 +188,7 @@ def test_a_report_has_timings_and_the_profile(client):
     request.result()
     assert request.report["batch_size"] == 1
     assert sum(row["flops"] for row in request.report["profile"]) > 0
+    assert all(row["groups"] > 0 and row["group_size"] > 0 for row in request.report["profile"])
 
 
 def test_cancel_and_timeouts_end_a_request(client):
