@@ -4,10 +4,11 @@
 #include "proto/util/size.h"
 
 enum {
-    TILE = 4, /* Queries that an invocation has, and keys that it scores at a time. */
+    TILE_KEYS = 4, /* Keys that an invocation scores at a time. */
+    REGISTERS_FOR_FOUR_ROWS = 96,
     WIDEST_HEAD = 256,
-    MOST_KEYS = 32768,    /* An invocation's loops turn about once for each. */
-    COSTLIEST_SCORE = 64, /* Each of a tile's scores has its own copy. */
+    MOST_KEYS = 32768,     /* An invocation's loops turn about once for each. */
+    COSTLIEST_SCORE = 120, /* Each of a tile's rows has its own copy. */
     SMALLEST_GROUP = 64,
     LARGEST_GROUP = 128,
     ENOUGH_ITEMS = 8192,
@@ -79,37 +80,45 @@ static int one_epilogue(const struct prim *prim, const struct device_limits *lim
     return 1;
 }
 
+/* From one key to the next, in vec4s. */
+static int64_t pitch_of(const struct prim *prim, enum root root)
+{
+    return prim->exprs[prim->roots[root]].view.strides[prim->rank - 1] / LANES;
+}
+
 static void launch_attention(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
     int64_t rows = prim_extent(prim, ROLE_ROW), keys = prim_extent(prim, ROLE_SERIAL);
-    int64_t tiles = prim_extent(prim, ROLE_OUTER) * divide_up(rows, TILE);
+    int tile_rows = rows > 2 && launch->limits->registers >= REGISTERS_FOR_FOUR_ROWS ? 4 : 2;
+    int64_t tiles = prim_extent(prim, ROLE_OUTER) * divide_up(rows, tile_rows);
     int cluster = 4, splits = 1;
     while ((int64_t)cluster * LANES < head_width(prim))
         cluster *= 2;
     while (cluster * splits < LARGEST_GROUP && tiles * cluster * splits < ENOUGH_ITEMS &&
-           (int64_t)cluster * splits * TILE < keys)
+           (int64_t)cluster * splits * TILE_KEYS < keys)
         splits *= 2;
-    int64_t rounds = divide_up(keys, (int64_t)cluster * splits * TILE);
+    int64_t rounds = divide_up(keys, (int64_t)cluster * splits * TILE_KEYS);
 
     launch->lane_dim = prim_last_dim(prim, ROLE_COLUMN);
     launch->group_size = MAX(cluster * splits, SMALLEST_GROUP);
     launch->items = tiles * cluster * splits;
     launch->item_work =
-        rounds * TILE * TILE *
+        rounds * tile_rows * TILE_KEYS *
         (6 * depth_of(prim) + (int64_t)6 * LANES * cluster + element_work(prim, ROOT_TERM));
     WRITE_HEAD(launch, "#define COLUMN at%d\n#define KEY at%d\n", launch->lane_dim, prim->rank - 1);
+    define_constant(launch, "TILE_ROWS", tile_rows);
     define_constant(launch, "CLUSTER", cluster);
     define_constant(launch, "MASKED_ROWS_ARE_ZERO", prim->undefined_rows != ROWS_STAY_NAN);
     define_constant(launch, "NAN_ROWS_ARE_ZERO", prim->undefined_rows == ROWS_ZERO);
     define_uniform(launch, "SPLIT_BITS", __builtin_ctz((unsigned)splits));
     define_uniform(launch, "ROWS", rows);
-    define_uniform(launch, "ROW_TILES", divide_up(rows, TILE));
+    define_uniform(launch, "ROW_TILES", divide_up(rows, tile_rows));
     define_uniform(launch, "COLUMNS", prim_extent(prim, ROLE_COLUMN));
     define_uniform(launch, "KEYS", keys);
     define_uniform(launch, "DEPTH_VEC4S", depth_of(prim) / LANES);
-    define_uniform(launch, "VALUE_PITCH",
-                   prim->exprs[prim->roots[ROOT_RIGHT]].view.strides[prim->rank - 1] / LANES);
+    define_uniform(launch, "KEY_PITCH", pitch_of(prim, ROOT_KEYS));
+    define_uniform(launch, "VALUE_PITCH", pitch_of(prim, ROOT_RIGHT));
 }
 
 const struct kernel attention_kernel = {

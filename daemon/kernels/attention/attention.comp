@@ -1,47 +1,67 @@
-// softmax(score(Q K^T)) V for four queries at a time, with a running softmax, so that no score is
-// stored. A vec4 here has a lane for each of those queries, but for what is loaded and finished.
+// softmax(score(Q K^T)) V for TILE_ROWS queries at a time, with a running softmax, so that no score
+// is stored. A Lanes has a number for each of those queries, and a Tile four such.
 //
 // A cluster of invocations takes 4 * CLUSTER keys in a round. Each member scores four of them, and
 // then weighs four columns of all their values. Where there are few queries, 2^SPLIT_BITS clusters
 // take turns along the keys, and the first merges their results.
 
-shared vec4 peaks[GROUP_SIZE], totals[GROUP_SIZE], staged[4 * GROUP_SIZE];
+#if TILE_ROWS == 4
+#define Lanes vec4
+#define Tile mat4
+#define Rows mat4
+#define EACH_ROW(F) F(0) F(1) F(2) F(3)
+#define FOR_ROWS(F) F(0), F(1), F(2), F(3)
+#else
+#define Lanes vec2
+#define Tile mat4x2
+#define Rows mat2x4
+#define EACH_ROW(F) F(0) F(1)
+#define FOR_ROWS(F) F(0), F(1)
+#endif
 
-vec4 peak = vec4(0.0), total = vec4(0.0);
+shared Lanes peaks[GROUP_SIZE], totals[GROUP_SIZE], staged[4 * GROUP_SIZE];
+
+Lanes peak = Lanes(0.0), total = Lanes(0.0);
 // By column. It is kept divided by `total`, and so overflows only where the plain form does.
-mat4 mean = mat4(0.0);
+Tile mean = Tile(0.0);
 
 #define EACH_OF_FOUR(F) F(0) F(1) F(2) F(3)
 
-vec4 larger(vec4 a, vec4 b)
+#define LARGER(r) op_max(a[r], b[r])
+#define POWER(r) op_exp(shifted[r])
+#define UNLESS_NAN(r) is_nan(share[r]) ? 0.0 : share[r]
+#define IF_MASKED(r) bits_of(peak[r]) == bits_of(-INFINITY) ? then : otherwise[r]
+
+Lanes larger(Lanes a, Lanes b)
 {
-    return vec4(op_max(a.x, b.x), op_max(a.y, b.y), op_max(a.z, b.z), op_max(a.w, b.w));
+    return Lanes(FOR_ROWS(LARGER));
 }
 
-bvec4 all_masked(vec4 peak) { return equal(bits_of(peak), uvec4(bits_of(-INFINITY))); }
+// Chooses by whether all scores so far are -inf.
+Lanes if_masked(float then, Lanes otherwise) { return Lanes(FOR_ROWS(IF_MASKED)); }
 
 // exp(x - peak), but 0 while all scores so far are -inf.
-vec4 below_peak(vec4 x)
+Lanes below_peak(Lanes x)
 {
-    vec4 shifted = x - mix(peak, vec4(0.0), all_masked(peak));
-    return EACH_LANE(vec4, op_exp, shifted);
+    Lanes shifted = x - if_masked(0.0, peak);
+    return Lanes(FOR_ROWS(POWER));
 }
 
-vec4 weight(vec4 share)
+Lanes weight(Lanes share)
 {
 #if NAN_ROWS_ARE_ZERO
-    return mix(share, vec4(0.0), EACH_LANE(bvec4, is_nan, share));
+    return Lanes(FOR_ROWS(UNLESS_NAN));
 #else
     return share;
 #endif
 }
 
 // Adds to the total, of which `earlier` is still valid, and rescales the mean. Gives 1 / total.
-vec4 renormalize(vec4 earlier, vec4 added)
+Lanes renormalize(Lanes earlier, Lanes added)
 {
     total = earlier + added;
-    vec4 inverse = mix(1.0 / total, vec4(0.0), all_masked(peak)), kept = weight(earlier * inverse);
-    mean = matrixCompMult(mean, mat4(kept, kept, kept, kept));
+    Lanes inverse = if_masked(0.0, 1.0 / total), kept = weight(earlier * inverse);
+    mean = matrixCompMult(mean, Tile(kept, kept, kept, kept));
     return inverse;
 }
 
@@ -49,30 +69,31 @@ vec4 renormalize(vec4 earlier, vec4 added)
 #define START_ROW(r) \
     locate_row(min(row + r, ROWS - 1)); \
     queries[r] = left_address();
-#define START_KEY(k) \
-    KEY = min(first + k, KEYS - 1); \
-    keys[k] = keys_address();
-#define ADD_TO_DOTS(k) dots[k] += keys_vec4(keys[k] + at) * four_queries;
-#define SCORE(k, r) \
-    KEY = min(first + k, KEYS - 1); \
-    dots[k][r] = first + k < KEYS ? score(dots[k][r]) : -INFINITY;
+#define LOAD_QUERY(r) left_vec4(queries[r] + at)
+#define ADD_TO_DOTS(k) dots[k] += keys_vec4(keys + min(k, last) * KEY_PITCH + at) * query;
 #define SCORE_ROW(r) \
     locate_row(min(row + r, ROWS - 1)); \
-    SCORE(0, r) SCORE(1, r) SCORE(2, r) SCORE(3, r)
+    next[r] = key < KEYS ? score(next[r]) : -INFINITY;
 
 // By key.
-mat4 score_keys(int row, int first)
+Tile score_keys(int row, int first)
 {
-    ivec4 queries, keys;
-    EACH_OF_FOUR(START_ROW)
-    EACH_OF_FOUR(START_KEY)
-    mat4 dots = mat4(0.0);
+    ivec4 queries;
+    EACH_ROW(START_ROW)
+    KEY = min(first, KEYS - 1);
+    int keys = keys_address(), last = KEYS - 1 - KEY;
+    Tile dots = Tile(0.0);
     for (int at = 0; at < DEPTH_VEC4S; at++) {
-        mat4 four_queries = mat4(left_vec4(queries.x + at), left_vec4(queries.y + at),
-                                 left_vec4(queries.z + at), left_vec4(queries.w + at));
+        Rows query = Rows(FOR_ROWS(LOAD_QUERY));
         EACH_OF_FOUR(ADD_TO_DOTS)
     }
-    EACH_OF_FOUR(SCORE_ROW)
+    // The keys file past the front, so that score() is compiled for one only.
+    for (int key = first; key < first + 4 + ZERO; key++) {
+        KEY = min(key, KEYS - 1);
+        Lanes next = dots[0];
+        EACH_ROW(SCORE_ROW)
+        dots = Tile(dots[1], dots[2], dots[3], next);
+    }
     return dots;
 }
 
@@ -80,25 +101,31 @@ mat4 score_keys(int row, int first)
     scores[k] = below_peak(scores[k]); \
     staged[4 * IN_GROUP + k] = scores[k];
 
+// Not a constant, since an unrolled loop would load from all members at once.
+#define MEMBERS (CLUSTER + ZERO)
+
 // Each array is read between the two barriers that follow its writing, so two are enough.
-void take_round(int row, int first, int member, int values)
+void take_round(int row, int first, int member)
 {
     int leader = IN_GROUP - member;
-    mat4 scores = score_keys(row, first + 4 * member);
+    Tile scores = score_keys(row, first + 4 * member);
     peaks[IN_GROUP] = larger(larger(scores[0], scores[1]), larger(scores[2], scores[3]));
     shared_barrier();
-    vec4 before = peak, added = vec4(0.0);
-    for (int i = 0; i < CLUSTER; i++)
+    Lanes before = peak, added = Lanes(0.0);
+    for (int i = 0; i < MEMBERS; i++)
         peak = larger(peak, peaks[leader + i]);
     EACH_OF_FOUR(STAGE_POWER)
     totals[IN_GROUP] = (scores[0] + scores[1]) + (scores[2] + scores[3]);
     shared_barrier();
-    for (int i = 0; i < CLUSTER; i++)
+    for (int i = 0; i < MEMBERS; i++)
         added += totals[leader + i];
-    vec4 inverse = renormalize(total * below_peak(before), added);
+    Lanes inverse = renormalize(total * below_peak(before), added);
+    KEY = first;
+    COLUMN = min(4 * member, (COLUMNS - 1) & ~3);
+    int values = right_address();
     for (int i = 0, count = min(4 * CLUSTER, KEYS - first); i < count; i++)
         mean += outerProduct(weight(staged[4 * leader + i] * inverse),
-                             right_vec4(values + (first + i) * VALUE_PITCH));
+                             right_vec4(values + i * VALUE_PITCH));
 }
 
 #define STAGE_COLUMN(c) staged[4 * IN_GROUP + c] = mean[c];
@@ -113,43 +140,45 @@ void merge_splits(int split, int splits)
     shared_barrier();
     for (int i = 1; split == 0 && i < splits; i++) {
         int other = IN_GROUP + i * CLUSTER;
-        vec4 before = peak;
+        Lanes before = peak;
         peak = larger(peak, peaks[other]);
-        vec4 added = totals[other] * below_peak(peaks[other]);
-        vec4 share = weight(added * renormalize(total * below_peak(before), added));
+        Lanes added = totals[other] * below_peak(peaks[other]);
+        Lanes share = weight(added * renormalize(total * below_peak(before), added));
         EACH_OF_FOUR(MERGE_COLUMN)
     }
 }
 
+#define MOVE_UP(r) rows[r] = rows[min(r + 1, TILE_ROWS - 1)];
+
 void finish_rows(int row)
 {
 #if !MASKED_ROWS_ARE_ZERO
-    vec4 undefined = mix(vec4(0.0), vec4(NAN), all_masked(peak));
-    mean += mat4(undefined, undefined, undefined, undefined);
+    Lanes undefined = if_masked(NAN, Lanes(0.0));
+    mean += Tile(undefined, undefined, undefined, undefined);
 #endif
-    mat4 rows = transpose(mean);
-    for (int end = min(row + 4, ROWS); row < end; row++) {
+    Rows rows = transpose(mean);
+    for (int end = min(row + TILE_ROWS, ROWS); row < end; row++) {
         locate_row(row);
         finish(rows[0]);
-        rows = mat4(rows[1], rows[2], rows[3], rows[3]);
+        EACH_ROW(MOVE_UP)
     }
 }
 
 void compute()
 {
-    // All must reach each barrier, so those past the last tile repeat its work.
+    // All must reach each barrier, so those past the last tile repeat its last row.
     int item = start(), splits = 1 << SPLIT_BITS;
     int member = IN_GROUP % CLUSTER, split = (IN_GROUP / CLUSTER) & (splits - 1);
     int tile = (min(item, ITEMS - 1) / CLUSTER) >> SPLIT_BITS;
-    int matrix = tile / ROW_TILES, row = (tile - matrix * ROW_TILES) * 4;
+    int matrix = tile / ROW_TILES;
+    int row = item < ITEMS ? (tile - matrix * ROW_TILES) * TILE_ROWS : ROWS;
     locate_outer(matrix);
-    COLUMN = min(4 * member, (COLUMNS - 1) & ~3);
-    int values = right_address();
 
-    peak = vec4(-INFINITY);
+    peak = Lanes(-INFINITY);
     for (int first = 0; first < KEYS; first += 4 * CLUSTER * splits)
-        take_round(row, first + 4 * CLUSTER * split, member, values);
+        take_round(row, first + 4 * CLUSTER * split, member);
     merge_splits(split, splits);
-    if (item < ITEMS && split == 0 && 4 * member < COLUMNS)
+    COLUMN = 4 * member;
+    if (split == 0 && COLUMN < COLUMNS)
         finish_rows(row);
 }

@@ -14,9 +14,9 @@ def any_family(request):
         yield Oracle(client)
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    with Daemon("--family", "amd") as daemon, Client(daemon.socket, timeout=300) as client:
+@pytest.fixture(scope="module", params=["amd", "mali"])
+def gpu(request):
+    with Daemon("--family", request.param) as daemon, Client(daemon.socket, timeout=300) as client:
         yield Oracle(client)
 
 
