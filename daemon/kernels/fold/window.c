@@ -2,7 +2,8 @@
 #include "kernels/fold/fold.h"
 
 enum {
-    SHORTEST_STRIP = 4,
+    USUAL_STRIP = 4,
+    REGISTERS_FOR_FOUR_VEC4S = 96, /* As many totals and inputs, a weight, and their addresses. */
     LONGEST_UNROLLED_RUN = 7,
     LONGEST_LINE = 32, /* Mesa unrolls no longer loop. */
 };
@@ -43,7 +44,7 @@ static bool find_slide(const struct prim *prim, struct slide *slide)
     for (slide->dim = prim_last_dim(prim, ROLE_OUTER); slide->dim >= 0; slide->dim--) {
         slide->stride = stride_along(prim, slide->input, slide->dim);
         if (slide->stride > 0 && slide->stride < run_length(prim) &&
-            prim->dims[slide->dim].extent >= SHORTEST_STRIP &&
+            prim->dims[slide->dim].extent >= USUAL_STRIP &&
             (slide->weight == NO_EXPR || prim->exprs[slide->weight].view.strides[slide->dim] == 0))
             return true;
     }
@@ -61,13 +62,15 @@ static bool suits(const struct prim *prim, const struct device_limits *limits)
 static int strip_length(const struct launch *launch, int64_t extent)
 {
     bool on_host = launch->limits->lanes > 0, scalar = launch->lane_dim == NO_DIM;
+    if (!scalar && launch->limits->registers < REGISTERS_FOR_FOUR_VEC4S)
+        return 2;
     if (!on_host)
-        return scalar && extent >= 8 ? 8 : SHORTEST_STRIP;
+        return scalar && extent >= 8 ? 8 : USUAL_STRIP;
     if (run_length(launch->prim) > LONGEST_UNROLLED_RUN && extent >= 64)
         return 16;
     if (extent % 7 == 0 && extent % 8 != 0) /* Most networks for pictures end in 7 × 7 maps. */
         return 7;
-    return extent % 8 == 0 || extent >= 32 ? 8 : SHORTEST_STRIP;
+    return extent % 8 == 0 || extent >= 32 ? 8 : USUAL_STRIP;
 }
 
 /* A run's inputs, weights and totals may have half of the registers. */
