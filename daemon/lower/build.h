@@ -44,7 +44,8 @@ void value_assign(struct value *target, struct value *x);
 /* x, or a copy with a border of zeros. Whatever computes x then writes it straight into place. */
 struct value *value_framed(struct value *x, const int64_t *before, const int64_t *after,
                            struct layout layout);
-/* If v_pad() made x by putting zeros round a value: that value, with the widths added to these. */
+/* x [n, c, spatial...] without any zeros that v_pad() put round its spatial axes. Adds up widths.
+ */
 struct value *value_unpadded(struct value *x, int64_t *before, int64_t *after);
 /* x, rearranged if a fold over `axes` would reach further than a binding does. */
 struct value *value_within_reach(struct value *x, unsigned axes);

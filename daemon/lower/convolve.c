@@ -149,19 +149,11 @@ static struct value *convolve_channels(struct value *x, struct value *weights,
 /* Takes a border of zeros that an op has put round x into the convolution's own. */
 static struct value *without_border(struct value *x, struct convolution *how)
 {
-    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
-    struct value *inner = value_unpadded(x, before, after);
-    struct convolution wider = *how;
-    bool joins =
-        inner->shape.dims[0] == x->shape.dims[0] && inner->shape.dims[1] == x->shape.dims[1];
-    for (int i = 0; i < x->shape.rank - 2; i++) {
-        joins &= how->before[i] >= 0 && how->after[i] >= 0;
-        wider.before[i] += before[2 + i];
-        wider.after[i] += after[2 + i];
-    }
-    if (joins)
-        *how = wider;
-    return joins ? inner : x;
+    int spatial = x->shape.rank - 2;
+    for (int i = 0; i < spatial; i++)
+        if (MIN(how->before[i], how->after[i]) < 0)
+            return x;
+    return value_unpadded(x, how->before, how->after);
 }
 
 struct value *v_convolve(struct value *x, struct value *weights, const struct convolution *asked)

@@ -180,10 +180,12 @@ struct value *value_unpadded(struct value *x, int64_t *before, int64_t *after)
         if (extent > note->inner->shape.dims[i] && same_axis(note->whole, i, x) < 0)
             return x; /* x is one slice across a border. */
     }
-    for (int axis = 0; axis < x->shape.rank; axis++) {
+    if (inner->shape.dims[0] < x->shape.dims[0] || inner->shape.dims[1] < x->shape.dims[1])
+        return x;
+    for (int axis = 2; axis < x->shape.rank; axis++) {
         int64_t first = x->shape.dims[axis] > 1 ? note->before[from[axis]] : 0;
-        before[axis] += first;
-        after[axis] += x->shape.dims[axis] - inner->shape.dims[axis] - first;
+        before[axis - 2] += first;
+        after[axis - 2] += x->shape.dims[axis] - inner->shape.dims[axis] - first;
     }
     return inner;
 }

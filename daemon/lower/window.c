@@ -94,9 +94,14 @@ static struct value *fold_at_once(enum scalar_op op, struct value *x, struct val
                                   const struct sliding *along)
 {
     struct lowering *lowering = x->lowering;
+    int64_t before[MAX_SPATIAL] = {0}, after[MAX_SPATIAL] = {0};
+    if (op == OP_ADD)
+        x = value_unpadded(x, before, after);
     struct sliding by_axis[MAX_RANK] = {{0}};
-    for (int axis = 2; axis < x->shape.rank; axis++)
+    for (int axis = 2; axis < x->shape.rank; axis++) {
         by_axis[axis] = along[axis - 2];
+        by_axis[axis].before += before[axis - 2];
+    }
     struct value *result =
         value_new(lowering, x->dtype, folded_shape(x, along), layout_like(x), false);
     struct prim *prim = prim_begin(PRIM_REDUCE, result);
@@ -163,6 +168,8 @@ struct value *v_fold_windows(enum scalar_op op, struct value *x, struct value *w
         reach += (double)((along[i].size - 1) * along[i].dilation) *
                  (double)llabs(x->view.strides[2 + i]);
     }
+    if (taps == 1) /* Then nothing is folded, and the rest can fuse. */
+        return fold_in_stages(op, x, weights, along);
     if (taps <= LONGEST_FOLD && reach < (double)longest_reach(x->lowering, &x->view))
         return fold_at_once(op, x, weights, along);
     if (taps <= MAX_DEPTH && taps * (double)shape_count(&shape) > MAX_ELEMENTS)

@@ -95,7 +95,9 @@ static void launch_window(struct launch *launch)
     struct slide slide;
     find_slide(prim, &slide);
     begin_fold(launch);
-    if (launch->lane_dim == slide.dim)
+    /* A GPU would load ragged lanes one by one, and does better with a longer strip. */
+    if (launch->lane_dim == slide.dim ||
+        (launch->limits->lanes == 0 && dim_extent(prim, launch->lane_dim) % LANES != 0))
         launch->lane_dim = NO_DIM;
     int64_t extent = prim->dims[slide.dim].extent;
     launch->strip_dim = slide.dim;

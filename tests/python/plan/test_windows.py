@@ -70,6 +70,7 @@ class Net:
         ((1, 8, 9, 21), (8, 1, 5, 5), {"group": 8, "pads": [2, 1, 0, 3], "strides": [2, 2]}),
         ((1, 6, 5, 37), (6, 1, 2, 9), {"group": 6, "pads": [0, 9, 1, 4], "strides": [1, 3]}),
         ((1, 3, 20, 70), (3, 1, 15, 15), {"group": 3, "pads": [7] * 4}),
+        ((1, 4, 5, 6), (4, 1, 1, 1), {"group": 4, "pads": [1, 0, 2, 1], "strides": [2, 2]}),
         ((1, 4, 3, 4, 9), (4, 1, 3, 2, 3), {"group": 4, "pads": [1] * 6}),
         ((1, 2, 40, 40), (2, 1, 35, 35), {"group": 2, "pads": [3] * 4}),
     ],
@@ -138,6 +139,13 @@ def test_zeros_put_ahead_of_a_convolution_are_its_padding(planned, widths, fill,
     plain = net.check(planned, net.conv(first, 8, 8, 3))
     padded = net.node("Pad", first, net.constant(ints(*widths)), net.constant(np.float32(fill)))
     assert net.check(planned, net.conv(padded, 8, 8, 3)) == plain + (not joins)
+
+
+def test_zeros_put_ahead_of_an_average_count_in_it(planned):
+    net = Net(1, 9, 7, 8)
+    first = net.node("Pad", net.conv("x", 9, 6), net.constant(ints(0, 1, 2, 0, 0, 1, 0, 0)))
+    turned = net.node("Transpose", first, perm=[0, 3, 1, 2])
+    net.check(planned, net.node("AveragePool", turned, kernel_shape=[2, 4]))
 
 
 def fire(net, x):
