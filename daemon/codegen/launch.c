@@ -67,3 +67,20 @@ void define_constant(struct launch *launch, const char *name, int value)
 {
     WRITE_HEAD(launch, "#define %s %d\n", name, value);
 }
+
+void write_quotient(struct launch *launch, struct glsl_text *text, const char *dividend,
+                    int64_t divisor)
+{
+    int shift = divisor > 1 ? 64 - __builtin_clzll((uint64_t)divisor - 1) : 0;
+    uint64_t magic = (((UINT64_C(1) << shift) - (uint64_t)divisor) << 32) / (uint64_t)divisor + 1;
+    write_text(launch, text, "divide(%s, %s, ", dividend, uniform(launch, (int64_t)magic).text);
+    write_text(launch, text, "%s)", uniform(launch, shift).text);
+}
+
+void define_divisor(struct launch *launch, const char *name, int64_t value)
+{
+    define_uniform(launch, name, value);
+    WRITE_HEAD(launch, "#define OVER_%s(n) ", name);
+    write_quotient(launch, &launch->codegen->head, "n", value);
+    WRITE_HEAD(launch, "\n");
+}

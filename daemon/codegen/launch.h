@@ -84,5 +84,10 @@ struct glsl uniform(struct launch *launch, int64_t value);
 /* These two give a kernel's file a number by name. Each value of a constant is another program. */
 void define_uniform(struct launch *launch, const char *name, int64_t value);
 void define_constant(struct launch *launch, const char *name, int value);
+/* define_uniform(), and OVER_NAME(n), which divides an n >= 0 by it. */
+void define_divisor(struct launch *launch, const char *name, int64_t value);
+/* Writes a division of `dividend` as a multiplication, which GPUs do far faster. */
+void write_quotient(struct launch *launch, struct glsl_text *text, const char *dividend,
+                    int64_t divisor);
 
 #endif

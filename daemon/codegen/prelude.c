@@ -67,15 +67,6 @@ static void declare_buffer(struct launch *launch, const struct operand *operand,
               unpacker_of(view->storage->dtype), packed_bits);
 }
 
-/* Sets `quotient` to index / divisor by a multiplication, which GPUs do far faster. */
-static void write_division(struct launch *launch, int64_t divisor)
-{
-    int shift = divisor > 1 ? 64 - __builtin_clzll((uint64_t)divisor - 1) : 0;
-    uint64_t magic = (((UINT64_C(1) << shift) - (uint64_t)divisor) << 32) / (uint64_t)divisor + 1;
-    WRITE(launch, "    quotient = divide(index, %s, ", uniform(launch, (int64_t)magic).text);
-    WRITE(launch, "%s);\n", uniform(launch, shift).text);
-}
-
 /* A function that sets the coordinates of a role, up to dimension `last`, from a flat index. */
 static void write_locator(struct launch *launch, const char *name, enum role role, int last)
 {
@@ -88,8 +79,9 @@ static void write_locator(struct launch *launch, const char *name, enum role rol
             break;
         }
         int64_t steps = divide_up(dims[dim].extent, width);
-        write_division(launch, steps);
-        WRITE(launch, "    at%d = (index - quotient * %s) * %d;\n    index = quotient;\n", dim,
+        WRITE(launch, "    quotient = ");
+        write_quotient(launch, &launch->codegen->body, "index", steps);
+        WRITE(launch, ";\n    at%d = (index - quotient * %s) * %d;\n    index = quotient;\n", dim,
               uniform(launch, steps).text, width);
     }
     for (int dim = 0; role == ROLE_OUTER && dim <= last; dim++)

@@ -18,6 +18,7 @@ struct device_limits {
     int fold_group_size;  /* and of a reduction or a scan. */
     int registers;        /* The words that an invocation can keep without spilling. */
     int dispatch_work;    /* The additions that take about as long as a dispatch and its barrier. */
+    int invocations;      /* That a dispatch needs to keep the device busy. */
     size_t binding_bytes; /* The most of a buffer that one binding reaches. */
     size_t alignment;     /* Of a binding's start, in bytes; at least 16. */
     struct variants variants; /* Those to plan with; as a device reports them, its untuned ones. */

@@ -43,21 +43,21 @@
 /* The faster GPUs come first. A layer such as zink puts the name of the device below it in its
  * own, so over a GPU it joins that GPU's family; but it has none of llvmpipe's habits. */
 static const struct family families[] = {
-    /* name       pattern                          groups   bind regs reset  memory */
-    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 0,     0, 8, HOST_VARIANTS,
-     {STAGING_NONE, 4 * MIB}},
-    {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 2000,  0, 0, SHARED_VARIANTS,
-     CARD_STAGING},
-    {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 640,   0, 0, SHARED_VARIANTS,
-     CARD_STAGING},
-    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 10000, 0, 0, SHARED_VARIANTS,
-     CARD_STAGING},
-    {"mali",      "\\b(Mali|Immortalis)\\b",       128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
-     CACHED_VARIANTS, SMALL_STAGING},
-    {"videocore", "\\b(V3D|VideoCore)\\b",         128, 64, 8,   64,  500,   SMALL_ADDRESS_SPACE, 0,
-     CACHED_VARIANTS, SMALL_STAGING},
-    {"generic",   "^",                             128, 64, 8,   128, 500,   0, 0, SHARED_VARIANTS,
-     {STAGING_MAPPED, MIB}},
+    /* name       pattern                          groups   bind regs busy  reset  memory */
+    {"llvmpipe",  "^llvmpipe",                     256, 32, 16,  999, 256,  0,     0, 8,
+     HOST_VARIANTS, {STAGING_NONE, 4 * MIB}},
+    {"amd",       "\\b(AMD|Radeon|RADV)\\b",       256, 64, 16,  256, 8192, 2000,  0, 0,
+     SHARED_VARIANTS, CARD_STAGING},
+    {"intel",     "\\bIntel\\b",                   256, 64, 16,  128, 8192, 640,   0, 0,
+     SHARED_VARIANTS, CARD_STAGING},
+    {"nvidia",    "NVIDIA|nouveau|^NV[0-9A-F]+,",  256, 64, 16,  255, 8192, 10000, 0, 0,
+     SHARED_VARIANTS, CARD_STAGING},
+    {"mali",      "\\b(Mali|Immortalis)\\b",       128, 64, 8,   64,  2048, 500,   SMALL_ADDRESS_SPACE,
+     0, CACHED_VARIANTS, SMALL_STAGING},
+    {"videocore", "\\b(V3D|VideoCore)\\b",         128, 64, 8,   56,  512,  500,   SMALL_ADDRESS_SPACE,
+     0, CACHED_VARIANTS, SMALL_STAGING},
+    {"generic",   "^",                             128, 64, 8,   128, 4096, 500,   0, 0,
+     SHARED_VARIANTS, {STAGING_MAPPED, MIB}},
 };
 // clang-format on
 
@@ -118,6 +118,7 @@ struct device_limits family_limits(const struct family *family, struct device_li
     limits.bindings = MIN(family->bindings, offered.bindings);
     limits.registers = family->registers;
     limits.dispatch_work = family->lanes ? 1 << 18 : 1 << 22;
+    limits.invocations = family->invocations;
     limits.variants = family->variants;
     limits.texture_buffers &= family->variants.of[CHOICE_LOADS] == LOADS_TEXTURE;
     if (!limits.texture_buffers)

@@ -23,6 +23,7 @@ struct family {
     int fold_group_size; /* and of a reduction or a scan. */
     int bindings;        /* The most buffers that one kernel uses. */
     int registers;       /* The words that an invocation can keep before its compiler spills. */
+    int invocations;     /* That a dispatch needs to keep one of its usual devices busy. */
     int reset_ms;        /* How long its kernel driver lets one job run; 0 for ever. */
     size_t memory;       /* The most that a context can address; 0 for all that there is. */
     int lanes; /* If it computes in the host's threads: the invocations each runs at once. */

@@ -48,7 +48,7 @@ static int64_t code_cost(const struct dataflow *flow, const struct prim *prim)
 
 bool fits_one_kernel(const struct dataflow *flow, const struct prim *prim)
 {
-    int uniforms = 32 + 5 * prim->rank; /* For the loops and the result. */
+    int uniforms = 40 + 5 * prim->rank; /* For the loops and the result. */
     for (int i = 0; i < prim->expr_count; i++) {
         const struct expr *expr = &prim->exprs[i];
         uniforms += expr->fault != 0;

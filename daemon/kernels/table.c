@@ -12,8 +12,8 @@
     ROW(reduce)          \
     ROW(scan_shared)     \
     ROW(scan)            \
-    ROW(matvec)          \
     ROW(matmul_shared)   \
+    ROW(matmul_split)    \
     ROW(matmul)
 
 #define DECLARE(name) extern const struct kernel name##_kernel;
@@ -48,8 +48,8 @@ static void append_laid_out(struct lowering *lowering, struct prim *prim,
     }
     const struct kernel *kernel = kernel_for(prim, limits);
     if (kernel->lay_out) {
-        kernel->lay_out(lowering, prim, limits);
         prim->kernel = kernel;
+        kernel->lay_out(lowering, prim, limits);
     }
     lower_append(lowering, prim);
 }

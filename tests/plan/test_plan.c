@@ -218,6 +218,33 @@ START_TEST(oversize_tensors_are_cut_to_bindings)
 }
 END_TEST
 
+static const int64_t products[][3] = {
+    {8, 3072, 768},   {1, 4096, 4096},   {49, 4608, 512}, {100, 2304, 64},   {6400, 144, 16},
+    {16, 65536, 16},  {1, 65536, 160},   {128, 384, 384}, {512, 65536, 512}, {4096, 4096, 4096},
+    {3, 40000, 4000}, {9000, 30000, 12}, {40000, 16, 16},
+};
+
+START_TEST(products_fill_a_gpu_in_short_groups)
+{
+    const int64_t *size = products[_i];
+    struct pb *parts = pb_new();
+    model_add_input(parts, "a", DTYPE_FLOAT32, test_format("[%d, %d]", (int)size[0], (int)size[1]));
+    model_add_input(parts, "b", DTYPE_FLOAT32, test_format("[%d, %d]", (int)size[1], (int)size[2]));
+    add_nodes(parts, GRAPH_NODE, "y = MatMul(a, b)");
+    model_add_output(parts, "y", DTYPE_FLOAT32, NULL);
+    struct graph *graph = load_ok(model_new(parts, 18));
+    struct plan *plan = planned(graph, 0, DEVICE_HARDWARE);
+    for (const struct dispatch *at = plan->dispatches; at; at = at->next) {
+        ck_assert(at->flops < 20000000 || at->groups * at->group_size >= 8192);
+        ck_assert_int_le(at->flops / (uint64_t)at->groups, 11000000);
+        ck_assert_int_ge(at->groups * at->group_work, at->flops);
+    }
+    ck_assert(plan_keeps_limits(plan, test_limits(DEVICE_HARDWARE)));
+    plan_free(plan);
+    graph_release(graph);
+}
+END_TEST
+
 START_TEST(launches_cover_a_dispatch_exactly)
 {
     bool exact = true;
@@ -247,6 +274,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(shape, a_chain_takes_turns_in_two_regions, 0, DEVICE_COUNT);
     tcase_add_loop_test(shape, sizes_are_no_part_of_a_shader, 0, DEVICE_COUNT);
     tcase_add_test(shape, independent_dispatches_share_a_barrier);
+    ADD_TABLE_TEST(shape, products_fill_a_gpu_in_short_groups, products);
     TCase *sound = suite_add_case(suite, "soundness");
     tcase_add_loop_test(sound, plans_of_the_onnx_cases_are_sound, 0, DEVICE_COUNT);
     tcase_add_loop_test(sound, oversize_tensors_are_cut_to_bindings, 0, DEVICE_COUNT);

@@ -3,6 +3,10 @@
 #include "kernels/matmul/tile.h"
 #include "proto/util/size.h"
 
+enum {
+    DEEPEST_WIDE = 8192 /* A group of wide tiles then takes llvmpipe about a millisecond. */
+};
+
 static bool is_wide(const struct prim *prim, const struct device_limits *limits)
 {
     return tiling_for(prim, limits) == TILING_REGISTERS_WIDE;
@@ -17,18 +21,31 @@ static int tile_vec4s(const struct prim *prim, const struct device_limits *limit
 
 /*
  * Taller tiles load less for each product, but waste more past the last row. Each height is another
- * program, so there are few: 13 is for the 7 × 7 maps that most networks for pictures end in.
+ * program, so products, whose rows often vary with a text's length, have only two to choose from.
  */
-static int tile_rows(const struct prim *prim, const struct device_limits *limits)
+static int wide_tile_rows(const struct prim *prim)
 {
-    int64_t rows = prim_extent(prim, ROLE_ROW);
-    if (rows == 1)
-        return 1;
-    if (!is_wide(prim, limits))
-        return 4;
-    if (prim->convolves && rows > 48 && rows <= 52)
-        return 13;
-    return rows < 64 ? 8 : 16;
+    static const int heights[] = {8, 16, 13, 10};
+    int64_t rows = prim_extent(prim, ROLE_ROW), to_beat = INT64_MAX;
+    int best = 1;
+    for (size_t i = 0; rows > 1 && i < (prim->convolves ? COUNT_OF(heights) : 2); i++) {
+        int64_t cost = divide_up(rows, heights[i]) * (heights[i] + LOAD_ROWS);
+        if (cost < to_beat) {
+            best = heights[i];
+            to_beat = cost - cost / 16; /* Less is not worth a program. */
+        }
+    }
+    return best;
+}
+
+static struct tile choose_tile(const struct prim *prim, const struct device_limits *limits)
+{
+    if (is_wide(prim, limits))
+        return (struct tile){wide_tile_rows(prim), tile_vec4s(prim, limits), 1, 1, 1};
+    struct tile tile = small_tile(prim, limits);
+    if (!tile_fills_device(prim, tile, limits)) /* As its epilogue is long. */
+        tile.rows = 1;
+    return tile;
 }
 
 /* Wide tiles get the widest panel that they fill exactly, so that weights take no more memory. */
@@ -36,13 +53,14 @@ static void lay_out(struct lowering *lowering, struct prim *prim,
                     const struct device_limits *limits)
 {
     if (!is_wide(prim, limits)) {
-        pack_for_groups(lowering, prim, limits);
+        pack_for_groups(lowering, prim);
         return;
     }
     int64_t width = (int64_t)tile_vec4s(prim, limits) * LANES, panel = WIDEST_PANEL;
     while (round_up(prim_extent(prim, ROLE_COLUMN), width) % panel != 0)
         panel -= width;
     pack_operands(lowering, prim, panel);
+    chain_depth(lowering, prim, DEEPEST_WIDE);
 }
 
 /* llvmpipe goes through items in order, and so can keep a panel of a large right side in cache. */
@@ -59,7 +77,7 @@ static void launch_matmul(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
     const struct device_limits *limits = launch->limits;
-    struct tile tile = {tile_rows(prim, limits), tile_vec4s(prim, limits), 1, 1, 1};
+    struct tile tile = choose_tile(prim, limits);
     launch->group_size = is_wide(prim, limits) ? 16 : 64;
     /* llvmpipe gives each thread an equal share of the groups, however fast its core is. */
     launch->deals_items = limits->cores > 1 && is_wide(prim, limits);

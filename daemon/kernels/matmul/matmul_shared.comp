@@ -1,15 +1,16 @@
-// Sums of products, in which a group stages 16 steps of depth of its block's operands in shared
-// memory, so that it reads each from the buffers once. The next 16 are fetched into registers while
+// Sums of products, in which a group stages STAGE steps of depth of its block's operands in shared
+// memory, so that it reads each from the buffers once. The next are fetched into registers while
 // those are multiplied.
 
 #define BLOCK_ROWS (DOWN * TILE_ROWS)
 #define BLOCK_VEC4S (ACROSS * TILE_VEC4S)
+#define STAGE_VEC4S (STAGE / 4)
 // The vec4s that each invocation fetches for a stage.
-#define LEFT_SHARE (BLOCK_ROWS * 4 / GROUP_SIZE)
-#define RIGHT_SHARE (BLOCK_VEC4S * 16 / GROUP_SIZE)
+#define LEFT_SHARE (BLOCK_ROWS * STAGE_VEC4S / GROUP_SIZE)
+#define RIGHT_SHARE (BLOCK_VEC4S * STAGE / GROUP_SIZE)
 
-shared VALUE lefts[BLOCK_ROWS * 4];    // [row][vec4 of depth]
-shared VALUE rights[16 * BLOCK_VEC4S]; // [step of depth][vec4 of columns]
+#define LEFTS(i) staged[i]                              // [row][vec4 of depth]
+#define RIGHTS(i) staged[BLOCK_ROWS * STAGE_VEC4S + (i)] // [step of depth][vec4 of columns]
 
 VALUE next_left[LEFT_SHARE], next_right[RIGHT_SHARE];
 ivec4 row_start[LEFT_SHARE];
@@ -18,7 +19,7 @@ int column_top;
 // Both operands are zero past the end of the depth, since a NaN there would survive one zero.
 void fetch(int first_step, int depth)
 {
-    int at = first_step + 4 * (IN_GROUP % 4), run = at / RUN_LENGTH;
+    int at = first_step + 4 * (IN_GROUP % STAGE_VEC4S), run = OVER_RUN_LENGTH(at);
     locate_run(run);
     ivec4 left = left_place() - row_start[LEFT_SHARE - 1];
     left.x += (at - run * RUN_LENGTH) >> 2;
@@ -35,13 +36,26 @@ void fetch(int first_step, int depth)
 void stage()
 {
     for (int i = 0; i < LEFT_SHARE; i++)
-        lefts[IN_GROUP + i * GROUP_SIZE] = next_left[i];
+        LEFTS(IN_GROUP + i * GROUP_SIZE) = next_left[i];
     for (int i = 0; i < RIGHT_SHARE; i++)
-        rights[IN_GROUP + i * GROUP_SIZE] = next_right[i];
+        RIGHTS(IN_GROUP + i * GROUP_SIZE) = next_right[i];
 }
 
-#define LEFT_VEC4(r) lefts[(own_row + r) * 4 + vector]
-#define RIGHT_VEC4(k, q) rights[(4 * vector + k) * BLOCK_VEC4S + own_vector + q * ACROSS]
+#define LEFT_VEC4(r) LEFTS(left + (r) * STAGE_VEC4S)
+#define RIGHT_VEC4(k, q) RIGHTS(right + k * BLOCK_VEC4S + q * ACROSS)
+
+// Two rows together, so that no sum waits for the product just before it.
+#define EACH_PAIR(F) F(0) F(2) F(4) F(6)
+#define ADD_PRODUCTS(k, q) \
+    sums[pair][q] += upper[k] * RIGHT_VEC4(k, q); \
+    sums[pair + 1][q] += lower[k] * RIGHT_VEC4(k, q);
+#define ADD_STEP(k) EACH_VEC4(ADD_PRODUCTS, k)
+#define ADD_TO_PAIR(r) \
+    { \
+        const int pair = r; \
+        VALUE upper = LEFT_VEC4(pair), lower = LEFT_VEC4(pair + 1); \
+        EACH_STEP(ADD_STEP) \
+    }
 
 void compute()
 {
@@ -50,20 +64,24 @@ void compute()
         return;
     start_block(item, row, column);
     for (int i = 0; i < LEFT_SHARE; i++)
-        row_start[i] = start_of_row(row + (IN_GROUP + i * GROUP_SIZE) / 4);
+        row_start[i] = start_of_row(row + (IN_GROUP + i * GROUP_SIZE) / STAGE_VEC4S);
     column_top = top_of_column(column + 4 * (IN_GROUP % BLOCK_VEC4S));
 
-    int own_row = IN_GROUP / ACROSS * TILE_ROWS, own_vector = IN_GROUP % ACROSS;
     int depth = RUNS * RUN_LENGTH;
     fetch(0, depth);
-    for (int done = 0; done < depth; done += 16) {
+    clear_sums();
+    for (int done = 0; done < depth; done += STAGE) {
         stage();
         shared_barrier();
-        fetch(done + 16, depth);
-        for (int vector = 0; vector < 4; vector++) {
-            ADD_FOUR_STEPS
-        }
+        fetch(done + STAGE, depth);
+        int left = OWN_ROW * STAGE_VEC4S + OWN_PART, right = 4 * OWN_PART * BLOCK_VEC4S + OWN_VEC4;
+        int turns = STAGE_VEC4S / DEEP + ZERO;
+        do {
+            EACH_PAIR(ADD_TO_PAIR)
+            left += DEEP;
+            right += 4 * DEEP * BLOCK_VEC4S;
+        } while (--turns > 0);
         shared_barrier();
     }
-    finish_tile(row + own_row, column + 4 * own_vector);
+    finish_block(row, column);
 }

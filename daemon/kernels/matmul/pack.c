@@ -1,5 +1,7 @@
 #include "kernels/matmul/pack.h"
 
+#include <string.h>
+
 #include "lower/build.h"
 #include "proto/util/size.h"
 
@@ -92,10 +94,80 @@ void pack_operands(struct lowering *lowering, struct prim *prim, int64_t panel)
     prim_simplify(prim);
 }
 
-void pack_for_groups(struct lowering *lowering, struct prim *prim,
-                     const struct device_limits *limits)
+void pack_for_groups(struct lowering *lowering, struct prim *prim)
 {
-    (void)limits;
     int64_t columns = prim_extent(prim, ROLE_COLUMN);
     pack_operands(lowering, prim, MIN(WIDEST_PANEL / 2, round_up(columns, 8)));
+}
+
+static struct prim *copy_prim(struct lowering *lowering, const struct prim *prim)
+{
+    struct prim *copy = LOWER_NEW(lowering, struct prim, 1);
+    *copy = *prim;
+    copy->exprs = LOWER_NEW(lowering, struct expr, prim->expr_capacity);
+    memcpy(copy->exprs, prim->exprs, (size_t)prim->expr_count * sizeof *copy->exprs);
+    return copy;
+}
+
+/* Has it write a storage of its own, and returns that. */
+static struct view write_partial_sums(struct lowering *lowering, struct prim *prim)
+{
+    struct view sums = {0};
+    int64_t count = 1;
+    for (int dim = prim_last_dim(prim, ROLE_COLUMN); dim >= 0; dim--) {
+        sums.strides[dim] = prim->dims[dim].extent > 1 ? count : 0;
+        count *= prim->dims[dim].extent;
+    }
+    sums.storage = lower_storage(lowering, SOURCE_COMPUTED, prim->out.storage->dtype, count);
+    return prim->out = sums;
+}
+
+static void add_partial_sums(struct lowering *lowering, struct prim *prim, struct view sums)
+{
+    int terms[] = {prim_apply(lowering, prim, OP_LOAD, prim->fold_dtype, NULL),
+                   prim->roots[ROOT_RESULT]};
+    prim->exprs[terms[0]].view = sums;
+    prim->roots[ROOT_RESULT] = prim_apply(lowering, prim, OP_ADD, prim->fold_dtype, terms);
+}
+
+/* A product being taken apart. Only the newest link is not in the segment yet. */
+struct chain {
+    struct lowering *lowering;
+    int64_t deepest;
+    struct prim *newest;
+};
+
+static void add_link(struct chain *chain, struct prim *link)
+{
+    if (chain->newest) {
+        add_partial_sums(chain->lowering, link, write_partial_sums(chain->lowering, chain->newest));
+        lower_append(chain->lowering, chain->newest);
+    }
+    chain->newest = link;
+}
+
+/* Cuts the outermost dimensions first, so that each part's depth stays together in RIGHT. */
+static void add_links(struct chain *chain, const struct prim *prim, int dim)
+{
+    int64_t extent = prim->dims[dim].extent, inner = prim_extent(prim, ROLE_SERIAL) / extent;
+    int64_t unit = dim == prim->rank - 1 ? LANES : 1;
+    int64_t most = MAX(chain->deepest / inner / unit, 1) * unit;
+    int64_t each = round_up(divide_up(extent, divide_up(extent, most)), unit);
+    for (int64_t start = 0; start < extent; start += each) {
+        struct prim *part = copy_prim(chain->lowering, prim);
+        prim_narrow(part, dim, start, MIN(each, extent - start));
+        if (inner > chain->deepest)
+            add_links(chain, part, dim + 1);
+        else
+            add_link(chain, part);
+    }
+}
+
+void chain_depth(struct lowering *lowering, struct prim *prim, int64_t deepest)
+{
+    if (prim_extent(prim, ROLE_SERIAL) <= deepest)
+        return;
+    struct chain chain = {lowering, deepest};
+    add_links(&chain, prim, prim_last_dim(prim, ROLE_COLUMN) + 1);
+    *prim = *chain.newest;
 }

@@ -4,7 +4,11 @@
 
 enum {
     /* A tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */
-    REGISTERS_FOR_TWO_VEC4S = 96
+    REGISTERS_FOR_TWO_VEC4S = 96,
+    REGISTERS_FOR_FOUR_ROWS = 64,
+    /* The flops of an invocation below which starting another costs more than it saves. */
+    SMALL_SHARE = 2048,
+    ROWS_IN_PASS = 4, /* Of the tiles whose parts are added up together. */
 };
 
 enum tiling tiling_for(const struct prim *prim, const struct device_limits *limits)
@@ -12,15 +16,78 @@ enum tiling tiling_for(const struct prim *prim, const struct device_limits *limi
     return limits->variants.of[prim->convolves ? CHOICE_CONVOLUTION : CHOICE_MATMUL];
 }
 
+bool has_few_registers(const struct device_limits *limits)
+{
+    return limits->registers < REGISTERS_FOR_TWO_VEC4S;
+}
+
 int vec4s_in_registers(const struct prim *prim, const struct device_limits *limits)
 {
     (void)prim;
-    return limits->registers < REGISTERS_FOR_TWO_VEC4S ? 1 : 2;
+    return has_few_registers(limits) ? 1 : 2;
+}
+
+struct tile small_tile(const struct prim *prim, const struct device_limits *limits)
+{
+    int most = limits->registers < REGISTERS_FOR_FOUR_ROWS ? 3 : 4;
+    int rows = prim_extent(prim, ROLE_ROW) == 1 ? 1 : most;
+    return (struct tile){rows, vec4s_in_registers(prim, limits), 1, 1, 1};
+}
+
+int64_t block_rows(struct tile tile)
+{
+    return (int64_t)tile.rows * tile.down;
+}
+
+int64_t block_columns(struct tile tile)
+{
+    return (int64_t)tile.vec4s * LANES * tile.across;
+}
+
+int64_t row_blocks(const struct prim *prim, struct tile tile)
+{
+    return divide_up(prim_extent(prim, ROLE_ROW), block_rows(tile));
 }
 
 int64_t column_blocks(const struct prim *prim, struct tile tile)
 {
-    return divide_up(prim_extent(prim, ROLE_COLUMN), (int64_t)tile.vec4s * LANES * tile.across);
+    return divide_up(prim_extent(prim, ROLE_COLUMN), block_columns(tile));
+}
+
+int64_t deepest_block(struct tile tile)
+{
+    return MOST_GROUP_PRODUCTS / (block_rows(tile) * block_columns(tile));
+}
+
+static int64_t invocations(const struct prim *prim, struct tile tile)
+{
+    return prim_extent(prim, ROLE_OUTER) * row_blocks(prim, tile) * column_blocks(prim, tile) *
+           tile.down * tile.across * tile.deep;
+}
+
+bool tile_fills_device(const struct prim *prim, struct tile tile,
+                       const struct device_limits *limits)
+{
+    int64_t each_result = 2 * prim_extent(prim, ROLE_SERIAL) + root_cost(prim, ROOT_RESULT);
+    return invocations(prim, tile) >= limits->invocations ||
+           each_result * tile.rows * tile.vec4s * LANES / tile.deep <= SMALL_SHARE;
+}
+
+/* The vec4s of a stage's operands, or of the parts of sums that later take their place. */
+static int shared_vec4s(struct tile tile)
+{
+    int operands = (int)(block_rows(tile) + block_columns(tile)) * tile.stage / LANES;
+    int parts = tile.down * tile.across * tile.deep * MIN(tile.rows, ROWS_IN_PASS);
+    return MAX(operands, tile.deep > 1 ? parts : 0);
+}
+
+/* With the steps past the depth's end. */
+static int64_t invocation_work(const struct prim *prim, struct tile tile)
+{
+    int64_t depth = round_up(prim_extent(prim, ROLE_SERIAL), MAX(tile.stage, LANES * tile.deep));
+    int64_t each_column =
+        2 * depth * (tile.rows + LOAD_ROWS) + tile.rows * element_work(prim, ROOT_RESULT);
+    return each_column * tile.vec4s * LANES / tile.deep;
 }
 
 /* Defines a macro that applies another to each row of a tile from `first` on. */
@@ -32,18 +99,26 @@ static void define_rows(struct launch *launch, const char *name, int first, int 
     WRITE_HEAD(launch, "\n");
 }
 
+/* With the width known, a GPU loads four steps of RIGHT from one address. */
+static void define_panel(struct launch *launch)
+{
+    const struct prim *prim = launch->prim;
+    bool usual = (prim->panel & (prim->panel - 1)) == 0;
+    if (usual && tiling_for(prim, launch->limits) != TILING_REGISTERS_WIDE)
+        WRITE_HEAD(launch, "#define PANEL %d\n#define OVER_PANEL(n) int(uint(n) / uint(PANEL))\n",
+                   (int)prim->panel);
+    else
+        define_divisor(launch, "PANEL", prim->panel);
+}
+
 void launch_tiles(struct launch *launch, struct tile tile, int64_t stripe_blocks)
 {
     const struct prim *prim = launch->prim;
-    int64_t rows = prim_extent(prim, ROLE_ROW), depth = prim_extent(prim, ROLE_SERIAL);
-    int64_t row_blocks = divide_up(rows, (int64_t)tile.rows * tile.down);
     launch->lane_dim = prim_last_dim(prim, ROLE_COLUMN);
-    launch->items = prim_extent(prim, ROLE_OUTER) * row_blocks * column_blocks(prim, tile) *
-                    tile.down * tile.across * tile.deep;
-    launch->item_work =
-        (2 * depth * (tile.rows + 6) / tile.deep + tile.rows * element_work(prim, ROOT_RESULT)) *
-        tile.vec4s * LANES;
-    define_runs(launch, false);
+    launch->items = invocations(prim, tile);
+    launch->item_work = invocation_work(prim, tile);
+    define_uniform(launch, "RUNS", run_count(prim));
+    define_divisor(launch, "RUN_LENGTH", run_length(prim));
     define_constant(launch, "TILE_ROWS", tile.rows);
     define_constant(launch, "TILE_VEC4S", tile.vec4s);
     define_rows(launch, "EACH_ROW", 0, tile.rows);
@@ -51,11 +126,20 @@ void launch_tiles(struct launch *launch, struct tile tile, int64_t stripe_blocks
     define_constant(launch, "DOWN", tile.down);
     define_constant(launch, "ACROSS", tile.across);
     define_constant(launch, "DEEP", tile.deep);
+    define_constant(launch, "STAGE", tile.stage);
+    define_constant(launch, "SHARED_VEC4S", shared_vec4s(tile));
     WRITE_HEAD(launch, "#define COLUMN at%d\n", launch->lane_dim);
-    define_uniform(launch, "ROWS", rows);
+    define_uniform(launch, "ROWS", prim_extent(prim, ROLE_ROW));
     define_uniform(launch, "COLUMNS", prim_extent(prim, ROLE_COLUMN));
-    define_uniform(launch, "ROW_BLOCKS", row_blocks);
-    define_uniform(launch, "STRIPE_BLOCKS", stripe_blocks);
-    define_uniform(launch, "STRIPES", column_blocks(prim, tile) / stripe_blocks);
-    define_uniform(launch, "PANEL", prim->panel);
+    define_divisor(launch, "ROW_BLOCKS", row_blocks(prim, tile));
+    define_divisor(launch, "STRIPE_BLOCKS", stripe_blocks);
+    define_divisor(launch, "STRIPES", column_blocks(prim, tile) / stripe_blocks);
+    define_constant(launch, "FEW_REGISTERS", has_few_registers(launch->limits));
+    define_panel(launch);
+}
+
+void launch_blocks(struct launch *launch, struct tile tile)
+{
+    launch->group_size = tile.down * tile.across * tile.deep;
+    launch_tiles(launch, tile, column_blocks(launch->prim, tile));
 }

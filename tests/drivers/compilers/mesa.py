@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from amd_listing import multiply_add_percent
+
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 
@@ -41,13 +43,15 @@ FREEDRENO = (
     r".* (?P<occupancy>\d+) waves"
 )
 
+
+def radeonsi(chip: str, renderer: str) -> Compiler:
+    settings = {"AMDGPU_GPU_ID": chip, "AMD_DEBUG": "cs,asm"}
+    return Compiler("amd", "amd64", "amdgpu", settings, renderer, RADEONSI, "waves")
+
+
 COMPILERS = {
-    "radeonsi-aco": Compiler(
-        "amd", "amd64", "amdgpu", {"AMDGPU_GPU_ID": "renoir"}, "ACO", RADEONSI, "waves"
-    ),
-    "radeonsi-llvm": Compiler(
-        "amd", "amd64", "amdgpu", {"AMDGPU_GPU_ID": "navi31"}, "LLVM 1", RADEONSI, "waves"
-    ),
+    "radeonsi-aco": radeonsi("renoir", "ACO"),
+    "radeonsi-llvm": radeonsi("navi31", "LLVM 1"),
     "iris": Compiler(
         "intel", "amd64", "intel", {"INTEL_STUB_GPU_PLATFORM": "tgl"}, "Intel", IRIS, "lanes"
     ),
@@ -134,6 +138,8 @@ class Session:
         if ending[1] == "refused" or not reports:
             return Result(float(ending[2]), {}, "\n".join(["no code came of it", *said[-10:]]))
         numbers = {name: int(value) for name, value in reports[0].groupdict().items()}
+        if shader.name.startswith("matmul") and (share := multiply_add_percent(said)):
+            numbers["multiply_adds"] = share
         return Result(float(ending[2]), numbers)
 
     def __enter__(self) -> Self:

@@ -21,6 +21,13 @@ def tiled(client, request):
     return Oracle(client)
 
 
+@pytest.fixture(scope="module", params=["amd", "mali", "videocore"])
+def gpu(request):
+    """The tiles depend on how many invocations and registers the family has."""
+    with Daemon("--family", request.param) as daemon, Client(daemon.socket, timeout=300) as client:
+        yield Oracle(client)
+
+
 @pytest.fixture(params=["shared", "serial"])
 def folding(client, request):
     client.call("tune", {"reduce": request.param, "scan": request.param})
@@ -59,6 +66,39 @@ def variants_at_start():
 def test_matmul(tiled, rows, depth, columns):
     a, b = whole(2, rows, depth), whole(2, depth, columns, seed=1)
     tiled.check("MatMul", [a, b], expected=[a @ b], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [
+        *[(1, 1101, 77), (3, 517, 300), (7, 700, 9), (301, 130, 13), (2, 60001, 3)],  # Split.
+        *[(505, 21, 509), (1021, 23, 31), (190, 50, 93), (61, 101, 63), (59, 250, 61)],  # Staged.
+    ],
+)
+def test_tiles_chosen_by_shape(gpu, rows, depth, columns):
+    a, b = whole(rows, depth), whole(depth, columns, seed=1)
+    a[-1, -1], b[0, -1] = np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        gpu.check("MatMul", [a, b], expected=[a @ b], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("channels", "side", "filters"), [(72, 5, 22), (300, 3, 70), (20, 9, 40)])
+def test_padded_windows_with_their_depth_split(gpu, channels, side, filters):
+    inputs = [whole(1, channels, side, side), Weight(whole(filters, channels, 3, 3))]
+    gpu.check("Conv", [*inputs, Weight(whole(filters))], {"pads": [1, 1, 1, 1]}, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_deep_product_is_a_chain(tiled, dtype):
+    a, b = whole(5, 45001).astype(dtype), whole(45001, 30, seed=1).astype(dtype)
+    tiled.check("MatMul", [a, b], expected=[a @ b], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("channels", [1500, 9000])
+def test_a_deep_convolution_is_a_chain(client, channels):
+    client.call("tune", {"convolution": "registers-wide"})
+    inputs = [whole(1, channels, 3, 3), Weight(whole(5, channels, 3, 2)), Weight(whole(5))]
+    Oracle(client).check("Conv", inputs, {"pads": [1, 1, 1, 0]}, rtol=0, atol=0)
 
 
 def test_a_nan_stays_in_its_row_and_column(tiled):
@@ -203,7 +243,7 @@ def test_backward_slices_in_and_out_of_line_with_quads(oracle, last):
     ("variants", "op", "shapes", "attrs", "kernel"),
     [
         ({"matmul": "shared"}, "MatMul", [(64, 8), (8, 64)], {}, "matmul_shared"),
-        ({"matmul": "shared"}, "MatMul", [(1, 256), (256, 64)], {}, "matvec"),
+        ({"matmul": "shared"}, "MatMul", [(1, 512), (512, 64)], {}, "matmul_split"),
         ({"matmul": "registers"}, "MatMul", [(64, 8), (8, 64)], {}, "matmul"),
         ({"scan": "shared"}, "cumsum", [(64, 64)], {"axis": 1}, "scan_shared"),
         ({"scan": "serial"}, "cumsum", [(64, 64)], {"axis": 1}, "scan"),
