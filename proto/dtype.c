@@ -4,14 +4,31 @@
 
 static const struct {
     const char *name;
-    size_t size;
+    int bits;
 } dtypes[DTYPE_COUNT] = {
-    [DTYPE_FLOAT32] = {"float32", 4}, [DTYPE_FLOAT16] = {"float16", 2},
-    [DTYPE_FLOAT64] = {"float64", 8}, [DTYPE_INT8] = {"int8", 1},
-    [DTYPE_INT16] = {"int16", 2},     [DTYPE_INT32] = {"int32", 4},
-    [DTYPE_INT64] = {"int64", 8},     [DTYPE_UINT8] = {"uint8", 1},
-    [DTYPE_UINT16] = {"uint16", 2},   [DTYPE_UINT32] = {"uint32", 4},
-    [DTYPE_UINT64] = {"uint64", 8},   [DTYPE_BOOL] = {"bool", 1},
+    [DTYPE_FLOAT32] = {"float32", 32},
+    [DTYPE_FLOAT16] = {"float16", 16},
+    [DTYPE_FLOAT64] = {"float64", 64},
+    [DTYPE_INT8] = {"int8", 8},
+    [DTYPE_INT16] = {"int16", 16},
+    [DTYPE_INT32] = {"int32", 32},
+    [DTYPE_INT64] = {"int64", 64},
+    [DTYPE_UINT8] = {"uint8", 8},
+    [DTYPE_UINT16] = {"uint16", 16},
+    [DTYPE_UINT32] = {"uint32", 32},
+    [DTYPE_UINT64] = {"uint64", 64},
+    [DTYPE_BOOL] = {"bool", 8},
+    [DTYPE_BFLOAT16] = {"bfloat16", 16},
+    [DTYPE_FLOAT8E4M3FN] = {"float8e4m3fn", 8},
+    [DTYPE_FLOAT8E4M3FNUZ] = {"float8e4m3fnuz", 8},
+    [DTYPE_FLOAT8E5M2] = {"float8e5m2", 8},
+    [DTYPE_FLOAT8E5M2FNUZ] = {"float8e5m2fnuz", 8},
+    [DTYPE_FLOAT8E8M0] = {"float8e8m0", 8},
+    [DTYPE_FLOAT4E2M1] = {"float4e2m1", 4},
+    [DTYPE_INT4] = {"int4", 4},
+    [DTYPE_UINT4] = {"uint4", 4},
+    [DTYPE_INT2] = {"int2", 2},
+    [DTYPE_UINT2] = {"uint2", 2},
 };
 
 const char *dtype_name(enum dtype dtype)
@@ -30,44 +47,13 @@ bool dtype_parse(const char *name, size_t length, enum dtype *dtype)
     return false;
 }
 
-size_t dtype_size(enum dtype dtype)
+int dtype_bits(enum dtype dtype)
 {
-    return dtypes[dtype].size;
+    return dtypes[dtype].bits;
 }
 
-union single {
-    float value;
-    uint32_t bits;
-};
-
-float half_to_float(uint16_t half)
+size_t dtype_bytes(enum dtype dtype, size_t count)
 {
-    uint32_t magnitude = half & 0x7fffU;
-    union single result;
-    if (magnitude >= 0x7c00U)
-        result.bits = 0x7f800000U | magnitude << 13;
-    else if (magnitude >= 0x400U)
-        result.bits = (magnitude << 13) + (112U << 23);
-    else
-        result.value = (float)magnitude * 0x1p-24F;
-    result.bits |= (uint32_t)(half & 0x8000U) << 16;
-    return result.value;
-}
-
-uint16_t half_from_float(float value)
-{
-    union single magnitude = {value};
-    uint32_t sign = magnitude.bits >> 16 & 0x8000U;
-    magnitude.bits &= 0x7fffffffU;
-    if (magnitude.bits > 0x7f800000U)
-        return (uint16_t)(sign | 0x7e00U);
-    if (magnitude.value >= 65520.0F)
-        return (uint16_t)(sign | 0x7c00U);
-    if (magnitude.value < 0x1p-14F) {
-        /* Floats near 0.5 are spaced like subnormal halves, so the addition does the rounding. */
-        magnitude.value += 0.5F;
-        return (uint16_t)(sign | (magnitude.bits & 0x7ffU));
-    }
-    uint32_t rounded = magnitude.bits + 0xfffU + (magnitude.bits >> 13 & 1);
-    return (uint16_t)(sign | (rounded - (112U << 23)) >> 13);
+    size_t bits = (size_t)dtypes[dtype].bits;
+    return count / 8 * bits + (count % 8 * bits + 7) / 8;
 }

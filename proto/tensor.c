@@ -1,12 +1,20 @@
 #include "proto/tensor.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "proto/encoding.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor data is used as it travels");
+
+size_t wire_tensor_count(const struct wire_tensor *tensor)
+{
+    size_t count = 1;
+    for (int i = 0; i < tensor->rank; i++)
+        count *= (size_t)tensor->shape[i];
+    return count;
+}
 
 void pack_tensor(struct packer *packer, const struct wire_tensor *tensor)
 {
@@ -65,13 +73,14 @@ static bool decode_shape(const msgpack_object *shape, struct wire_tensor *tensor
             return refuse_size(fault, "shape has more elements than memory could hold");
         tensor->shape[i] = (int64_t)dim;
     }
+    tensor->size = dtype_bytes(tensor->dtype, wire_tensor_count(tensor));
     return true;
 }
 
 static bool decode_data(const msgpack_object *data, struct wire_tensor *tensor,
                         struct tensor_fault *fault)
 {
-    size_t count = tensor->size / dtype_size(tensor->dtype);
+    size_t count = wire_tensor_count(tensor);
     if (data->type == MSGPACK_OBJECT_BIN) {
         tensor->place = TENSOR_INLINE;
         tensor->data = data->via.bin.ptr;
@@ -128,32 +137,20 @@ bool tensor_decode(const msgpack_object *value, struct wire_tensor *tensor,
     if (!value_is(dtype, MSGPACK_OBJECT_STR) ||
         !dtype_parse(dtype->via.str.ptr, dtype->via.str.size, &tensor->dtype))
         return refuse(fault,
-                      "dtype must be float16, float32, float64, int8 to int64, uint8 to uint64 "
-                      "or bool, not %s",
+                      "dtype must be float16, float32, float64, int8 to int64, uint8 to uint64, "
+                      "bool, or a narrow type of ONNX's such as bfloat16 or int4, not %s",
                       value_quote(dtype).text);
     return decode_shape(value_get(value, "shape"), tensor, fault) &&
            decode_place(value, tensor, fault);
 }
 
-/* A finite value that would become infinite does not fit. */
-static bool convert_float(const msgpack_object *value, enum dtype dtype, void *element)
+static bool convert_float(const msgpack_object *value, enum dtype dtype, uint64_t *bits)
 {
-    double wide;
-    if (!value_to_float(value, &wide))
+    double real;
+    if (!value_to_float(value, &real))
         return false;
-    if (dtype == DTYPE_FLOAT64) {
-        memcpy(element, &wide, sizeof wide);
-        return true;
-    }
-    float single = (float)wide;
-    if (dtype == DTYPE_FLOAT32) {
-        memcpy(element, &single, sizeof single);
-    } else {
-        uint16_t half = half_from_float(single);
-        memcpy(element, &half, sizeof half);
-        single = half_to_float(half);
-    }
-    return isfinite(single) || !isfinite(wide);
+    *bits = float_to_bits(dtype, real);
+    return float_fits(dtype, real);
 }
 
 /* Takes whole floats too: JavaScript's encoders write large integers as floats. */
@@ -176,32 +173,31 @@ static bool read_whole_number(const msgpack_object *value, bool *negative, uint6
     return true;
 }
 
-static bool convert_integer(const msgpack_object *value, enum dtype dtype, void *element)
+static bool convert_integer(const msgpack_object *value, enum dtype dtype, uint64_t *bits)
 {
     bool negative = false;
-    uint64_t bits;
     if (dtype == DTYPE_BOOL && value->type == MSGPACK_OBJECT_BOOLEAN)
-        bits = value->via.boolean;
-    else if (!read_whole_number(value, &negative, &bits))
+        *bits = value->via.boolean;
+    else if (!read_whole_number(value, &negative, bits))
         return false;
-    size_t size = dtype_size(dtype);
-    memcpy(element, &bits, size);
-    uint64_t largest = dtype == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * size);
+    uint64_t largest = dtype == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - dtype_bits(dtype));
     if (dtype_is_signed(dtype))
-        return (negative ? ~bits : bits) <= largest / 2;
-    return !negative && bits <= largest;
+        return (negative ? ~*bits : *bits) <= largest / 2;
+    return !negative && *bits <= largest;
 }
 
 bool tensor_convert_values(const struct wire_tensor *tensor, void *data, struct tensor_fault *fault)
 {
-    size_t size = dtype_size(tensor->dtype);
-    for (size_t i = 0; i < tensor->size / size; i++) {
+    if (tensor->size > 0) /* Elements may not fill the last byte. */
+        ((char *)data)[tensor->size - 1] = 0;
+    for (size_t i = 0, count = wire_tensor_count(tensor); i < count; i++) {
         const msgpack_object *value = &tensor->values[i];
-        void *element = (char *)data + i * size;
-        if (dtype_is_float(tensor->dtype) ? !convert_float(value, tensor->dtype, element)
-                                          : !convert_integer(value, tensor->dtype, element))
+        uint64_t bits;
+        if (dtype_is_float(tensor->dtype) ? !convert_float(value, tensor->dtype, &bits)
+                                          : !convert_integer(value, tensor->dtype, &bits))
             return refuse(fault, "data[%zu] is %s, which does not fit %s", i,
                           value_quote(value).text, dtype_name(tensor->dtype));
+        bits_store(tensor->dtype, data, i, bits);
     }
     return true;
 }

@@ -31,6 +31,8 @@ struct tensor_fault {
     char message[320];
 };
 
+size_t wire_tensor_count(const struct wire_tensor *tensor);
+
 /* Inline data is borrowed, as by pack_borrowed_bin(). */
 void pack_tensor(struct packer *packer, const struct wire_tensor *tensor);
 

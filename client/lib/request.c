@@ -164,6 +164,7 @@ static bool describe(tk_request *request, tk_dtype dtype, int rank, const int64_
     if (overflow || tensor->size > PTRDIFF_MAX)
         return failure_set(&request->failure, TK_TOO_LARGE,
                            "a tensor's shape has more elements than memory could hold");
+    tensor->size = dtype_bytes(tensor->dtype, wire_tensor_count(tensor));
     return data || tensor->size == 0 ||
            REFUSE(request, "a tensor of %zu bytes has NULL for its data", tensor->size);
 }

@@ -162,7 +162,7 @@ const int64_t *tk_tensor_shape(const tk_tensor *tensor)
 
 size_t tk_tensor_count(const tk_tensor *tensor)
 {
-    return tensor ? tensor->wire.size / dtype_size(tensor->wire.dtype) : 0;
+    return tensor ? wire_tensor_count(&tensor->wire) : 0;
 }
 
 size_t tk_tensor_bytes(const tk_tensor *tensor)

@@ -76,6 +76,18 @@ typedef enum {
     TK_UINT32 = 9,
     TK_UINT64 = 10,
     TK_BOOL = 11, /* One byte, 0 or 1. */
+    TK_BFLOAT16 = 12,
+    TK_FLOAT8E4M3FN = 13,
+    TK_FLOAT8E4M3FNUZ = 14,
+    TK_FLOAT8E5M2 = 15,
+    TK_FLOAT8E5M2FNUZ = 16,
+    TK_FLOAT8E8M0 = 17,
+    /* These are packed as in ONNX, from the low bits of each byte up, without gaps between rows. */
+    TK_FLOAT4E2M1 = 18,
+    TK_INT4 = 19,
+    TK_UINT4 = 20,
+    TK_INT2 = 21,
+    TK_UINT2 = 22,
 } tk_dtype;
 
 typedef enum {
@@ -89,7 +101,7 @@ typedef enum {
 const char *tk_version(void);
 const char *tk_status_name(tk_status status);
 const char *tk_dtype_name(tk_dtype dtype);
-/* The bytes in one element, or 0 if `dtype` is none of the above. */
+/* The bytes in one element, rounded up, or 0 if `dtype` is none of the above. */
 size_t tk_dtype_size(tk_dtype dtype);
 
 /* ---- Clients ---------------------------------------------------------------------------- */

@@ -27,9 +27,10 @@ static bool is_function(enum scalar_op op)
 static void add_operations(struct shader *shader, const struct prim *prim)
 {
     bool math = prim->kind == PRIM_ATTENTION, longs = false, doubles = false, double_math = false,
-         packed = false;
+         packed = false, narrow = false;
     for (const struct expr *expr = prim->exprs; expr < prim->exprs + prim->expr_count; expr++) {
         packed |= expr_reads(expr) && expr->view.storage->packed_bits;
+        narrow |= expr->dtype > DTYPE_BOOL;
         longs |= dtype_is_wide(expr->dtype);
         doubles |= expr->dtype == DTYPE_FLOAT64;
         double_math |= expr->dtype == DTYPE_FLOAT64 && expr_cost(prim, expr) == LOOPING_COST;
@@ -37,6 +38,7 @@ static void add_operations(struct shader *shader, const struct prim *prim)
     }
     const char *names[] = {"scalar",
                            packed ? "packed" : NULL,
+                           narrow ? "narrow" : NULL,
                            math ? "math" : NULL,
                            longs ? "long" : NULL,
                            doubles ? "double" : NULL,

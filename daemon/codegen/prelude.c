@@ -216,8 +216,8 @@ static void write_load(struct launch *launch, int number)
 /* Whether the 32-bit result must be brought back into a narrower dtype. */
 static bool needs_wrap(const struct expr *expr)
 {
-    if (expr->dtype == DTYPE_FLOAT16)
-        return expr->op == OP_CAST;
+    if (dtype_is_float(expr->dtype))
+        return expr->op == OP_CAST && !is_device_format(expr->dtype);
     return dtype_size(expr->dtype) < sizeof(uint32_t) &&
            (expr->op == OP_CAST || expr->op == OP_FOLDED || scalar_op_info(expr->op)->overflows);
 }

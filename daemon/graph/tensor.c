@@ -48,5 +48,5 @@ struct shape_text shape_text(const struct shape *shape)
 
 size_t tensor_bytes(const struct tensor *tensor)
 {
-    return (size_t)shape_count(&tensor->shape) * dtype_size(tensor->dtype);
+    return dtype_bytes(tensor->dtype, (size_t)shape_count(&tensor->shape));
 }

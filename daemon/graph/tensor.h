@@ -23,7 +23,7 @@ struct shape {
 struct tensor {
     enum dtype dtype;
     struct shape shape;
-    const void *data; /* Little-endian and row-major; not always aligned. */
+    const void *data; /* Little-endian and row-major; packed below 8 bits; not always aligned. */
 };
 
 /* Refuses negative dimensions and sizes past MAX_ELEMENTS. The functions below rely on it. */

@@ -2,55 +2,20 @@
 
 #include <string.h>
 
-/* Tensors' bytes need not be aligned, so elements pass through this. */
-union bytes {
-    uint16_t half;
-    float f32;
-    double f64;
-    int8_t i8;
-    int16_t i16;
-    int32_t i32;
-    uint64_t bits;
-};
+#include "proto/encoding.h"
 
 union scalar element_read(enum dtype dtype, const void *data, int64_t index)
 {
-    union bytes bytes = {.bits = 0};
-    size_t size = dtype_size(dtype);
-    memcpy(&bytes, (const char *)data + (size_t)index * size, size);
-    switch (dtype) {
-    case DTYPE_FLOAT16:
-        return (union scalar){.f = half_to_float(bytes.half)};
-    case DTYPE_FLOAT32:
-        return (union scalar){.f = bytes.f32};
-    case DTYPE_FLOAT64:
-        return (union scalar){.f = bytes.f64};
-    case DTYPE_INT8:
-        return (union scalar){.i = bytes.i8};
-    case DTYPE_INT16:
-        return (union scalar){.i = bytes.i16};
-    case DTYPE_INT32:
-        return (union scalar){.i = bytes.i32};
-    case DTYPE_BOOL:
-        return (union scalar){.i = bytes.bits != 0};
-    default:
-        return (union scalar){.i = (int64_t)bytes.bits};
-    }
+    uint64_t bits = bits_load(dtype, data, (size_t)index);
+    if (dtype_is_float(dtype))
+        return (union scalar){.f = float_from_bits(dtype, bits)};
+    return (union scalar){.i = dtype == DTYPE_BOOL ? bits != 0 : integer_from_bits(dtype, bits)};
 }
 
 void element_write(enum dtype dtype, void *data, int64_t index, union scalar value)
 {
-    union bytes bytes;
-    if (dtype == DTYPE_FLOAT16)
-        bytes.half = half_from_float((float)value.f);
-    else if (dtype == DTYPE_FLOAT32)
-        bytes.f32 = (float)value.f;
-    else if (dtype == DTYPE_FLOAT64)
-        bytes.f64 = value.f;
-    else
-        bytes.bits = (uint64_t)value.i;
-    size_t size = dtype_size(dtype);
-    memcpy((char *)data + (size_t)index * size, &bytes, size);
+    bits_store(dtype, data, (size_t)index,
+               dtype_is_float(dtype) ? float_to_bits(dtype, value.f) : (uint64_t)value.i);
 }
 
 const struct format *format_of(enum dtype dtype)
@@ -68,10 +33,19 @@ const struct format *format_of(enum dtype dtype)
 
 const char *unpacker_of(enum dtype dtype)
 {
-    if (dtype == DTYPE_BOOL)
-        return "unpack_bool";
-    if (dtype_is_float(dtype))
-        return "unpack_half";
+    static const char *const names[DTYPE_COUNT] = {
+        [DTYPE_BOOL] = "unpack_bool",
+        [DTYPE_FLOAT16] = "unpack_half",
+        [DTYPE_BFLOAT16] = "unpack_bfloat16",
+        [DTYPE_FLOAT8E4M3FN] = "unpack_float8e4m3fn",
+        [DTYPE_FLOAT8E4M3FNUZ] = "unpack_float8e4m3fnuz",
+        [DTYPE_FLOAT8E5M2] = "unpack_float8e5m2",
+        [DTYPE_FLOAT8E5M2FNUZ] = "unpack_float8e5m2fnuz",
+        [DTYPE_FLOAT8E8M0] = "unpack_float8e8m0",
+        [DTYPE_FLOAT4E2M1] = "unpack_float4e2m1",
+    };
+    if (names[dtype])
+        return names[dtype];
     return dtype_is_signed(dtype) ? "unpack_signed" : "unpack_unsigned";
 }
 
@@ -87,25 +61,35 @@ union scalar element_from_bits(enum dtype dtype, uint64_t bits)
     return element_read(format_of(dtype)->dtype, &bits, 0);
 }
 
-static void convert(enum dtype from, const void *source, enum dtype to, void *target, int64_t count)
+void elements_copy(enum dtype to, void *target, int64_t to_first, enum dtype from,
+                   const void *source, int64_t first, int64_t count)
 {
-    if (from == to && count > 0) {
-        memcpy(target, source, (size_t)count * dtype_size(to));
-    } else if (from == DTYPE_UINT8) { /* Pictures. */
-        for (int64_t i = 0; i < count; i++)
-            ((uint32_t *)target)[i] = ((const uint8_t *)source)[i];
-    } else {
-        for (int64_t i = 0; i < count; i++)
-            element_write(to, target, i, element_read(from, source, i));
+    size_t size = dtype_size(to);
+    if (from == to && dtype_bits(to) >= 8 && to != DTYPE_BOOL && count > 0) {
+        memmove((char *)target + (size_t)to_first * size,
+                (const char *)source + (size_t)first * size, (size_t)count * size);
+        return;
     }
+    if (from == DTYPE_UINT8 && to == DTYPE_UINT32) { /* Pictures. */
+        for (int64_t i = 0; i < count; i++)
+            memcpy((char *)target + (to_first + i) * 4,
+                   &(uint32_t){((const uint8_t *)source)[first + i]}, 4);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        element_write(to, target, to_first + i, element_read(from, source, first + i));
+    for (int64_t i = to_first + count; i * dtype_bits(to) % 8 != 0; i++)
+        bits_store(to, target, (size_t)i, 0);
 }
 
-void elements_to_device(enum dtype dtype, const void *data, int64_t count, void *stored)
+void elements_to_device(enum dtype dtype, const void *data, int64_t first, int64_t count,
+                        void *stored)
 {
-    convert(dtype, data, format_of(dtype)->dtype, stored, count);
+    elements_copy(format_of(dtype)->dtype, stored, 0, dtype, data, first, count);
 }
 
-void elements_from_device(enum dtype dtype, const void *stored, int64_t count, void *data)
+void elements_from_device(enum dtype dtype, const void *stored, int64_t first, int64_t count,
+                          void *data)
 {
-    convert(format_of(dtype)->dtype, stored, dtype, data, count);
+    elements_copy(dtype, data, first, format_of(dtype)->dtype, stored, 0, count);
 }

@@ -41,7 +41,7 @@ static inline bool is_device_format(enum dtype dtype)
 /* At which a tensor's own bytes are packed already; 0 for the dtypes that fill their words. */
 static inline int own_packed_bits(enum dtype dtype)
 {
-    return is_device_format(dtype) ? 0 : 8 * (int)dtype_size(dtype);
+    return is_device_format(dtype) ? 0 : dtype_bits(dtype);
 }
 
 static inline int stored_bits(enum dtype dtype, int packed_bits)
@@ -61,7 +61,13 @@ const char *unpacker_of(enum dtype dtype);
 uint64_t element_to_bits(enum dtype dtype, union scalar value);
 union scalar element_from_bits(enum dtype dtype, uint64_t bits);
 
-void elements_to_device(enum dtype dtype, const void *data, int64_t count, void *stored);
-void elements_from_device(enum dtype dtype, const void *stored, int64_t count, void *data);
+/* Between dtypes of one kind. If the last element written ends within a byte, the rest is 0. */
+void elements_copy(enum dtype to, void *target, int64_t to_first, enum dtype from,
+                   const void *source, int64_t first, int64_t count);
+/* `stored` holds the `count` elements of `data` from `first` on. */
+void elements_to_device(enum dtype dtype, const void *data, int64_t first, int64_t count,
+                        void *stored);
+void elements_from_device(enum dtype dtype, const void *stored, int64_t first, int64_t count,
+                          void *data);
 
 #endif

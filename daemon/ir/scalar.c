@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "proto/encoding.h"
+
 static double sigmoid(double x)
 {
     return 1 / (1 + exp(-x));
@@ -108,16 +110,13 @@ bool dtype_in(enum dtype dtype, enum dtype_set set)
 
 bool dtype_is_wide(enum dtype dtype)
 {
-    return dtype_size(dtype) == sizeof(uint64_t);
+    return dtype_bits(dtype) == 64;
 }
 
 /* Brings any integer into the dtype's range. */
 static union scalar wrap(enum dtype dtype, uint64_t bits)
 {
-    int spare = dtype == DTYPE_BOOL ? 63 : 64 - 8 * (int)dtype_size(dtype);
-    bits <<= spare;
-    return (union scalar){.i = dtype_is_signed(dtype) ? (int64_t)bits >> spare
-                                                      : (int64_t)(bits >> spare)};
+    return (union scalar){.i = integer_from_bits(dtype, dtype == DTYPE_BOOL ? bits & 1 : bits)};
 }
 
 union scalar scalar_identity(enum scalar_op op, enum dtype dtype)
@@ -126,7 +125,7 @@ union scalar scalar_identity(enum scalar_op op, enum dtype dtype)
         return scalar_cast((union scalar){.i = op == OP_MUL}, DTYPE_INT32, dtype);
     if (dtype_is_float(dtype))
         return (union scalar){.f = op == OP_MIN ? INFINITY : -INFINITY};
-    uint64_t lowest = dtype_is_signed(dtype) ? UINT64_C(1) << (8 * dtype_size(dtype) - 1) : 0;
+    uint64_t lowest = dtype_is_signed(dtype) ? UINT64_C(1) << (dtype_bits(dtype) - 1) : 0;
     return wrap(dtype, op == OP_MIN ? ~lowest : lowest);
 }
 
@@ -156,7 +155,7 @@ union scalar scalar_cast(union scalar x, enum dtype from, enum dtype to)
     float real = (float)x.f;
     if (!dtype_is_float(from))
         real = from == DTYPE_UINT64 ? (float)(uint64_t)x.i : (float)x.i;
-    return (union scalar){.f = to == DTYPE_FLOAT16 ? half_to_float(half_from_float(real)) : real};
+    return (union scalar){.f = float_round(to, real)};
 }
 
 static bool compare(enum scalar_op op, bool less, bool equal, bool greater)

@@ -6,7 +6,7 @@
 
 /* An element as the host computes with it. Which member is meant follows from its dtype. */
 union scalar {
-    double f;  /* For float16 and float32 alike, a value that a float32 can hold. */
+    double f;  /* For all floats but float64, a value that a float32 can hold. */
     int64_t i; /* Also bool, and the bits of a uint64. */
 };
 

@@ -59,7 +59,7 @@ struct value *value_new(struct lowering *lowering, enum dtype dtype, struct shap
     struct value *value = laid_out(lowering, dtype, shape, layout);
     int64_t count = v_count(value);
     on_host |= count == 0;
-    /* The host, like the device, computes float16 in float32. */
+    /* The host, like the device, computes narrow floats in float32. */
     enum dtype held = dtype_is_float(dtype) ? real_dtype(dtype) : dtype;
     struct storage *storage =
         lower_storage(lowering, on_host ? SOURCE_HOST : SOURCE_COMPUTED, held, count);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "lower/build.h"
+#include "proto/encoding.h"
 
 void v_expect(const struct value *x, enum dtype_set set, const char *what)
 {
@@ -105,13 +106,14 @@ static struct value *relabel(struct value *x, enum dtype dtype)
 /* Whether every element of one dtype is also one of the other. */
 static bool widens(enum dtype from, enum dtype to)
 {
-    if (dtype_is_float(from) || dtype_is_float(to))
-        return dtype_is_float(from) && dtype_is_float(to) && dtype_size(from) <= dtype_size(to);
+    int bits = dtype_bits(from), to_bits = dtype_bits(to);
+    if (from == to || dtype_is_float(from) != dtype_is_float(to))
+        return from == to;
+    if (dtype_is_float(from)) /* Those of 8 bits lack one another's range, or infinity, or -0. */
+        return bits < to_bits && to_bits >= 16 && (from != DTYPE_FLOAT8E8M0 || to != DTYPE_FLOAT16);
     if (from == DTYPE_BOOL || to == DTYPE_BOOL)
         return from == DTYPE_BOOL;
-    if (dtype_is_signed(from) == dtype_is_signed(to))
-        return dtype_size(from) <= dtype_size(to);
-    return dtype_is_unsigned(from) && dtype_size(from) < dtype_size(to);
+    return bits < to_bits && (dtype_is_unsigned(from) || dtype_is_signed(to));
 }
 
 /* What is stored decides, so that an index which only passes through int64 never has 64 bits. */
@@ -129,7 +131,9 @@ struct value *v_cast(struct value *x, enum dtype dtype)
 
 struct value *v_saturate(struct value *x, enum dtype dtype)
 {
-    int bits = 8 * (int)dtype_size(dtype);
+    if (dtype_is_float(dtype))
+        return v_cast(v_clamp(v_real(x), -float_largest(dtype), float_largest(dtype)), dtype);
+    int bits = dtype_bits(dtype);
     double end = ldexp(1, dtype_is_signed(dtype) ? bits - 1 : bits);
     double last = x->dtype == DTYPE_FLOAT64 ? nextafter(end, 0) : nextafterf((float)end, 0);
     return v_cast(v_clamp(x, dtype_is_signed(dtype) ? -end : 0, floor(last)), dtype);

@@ -91,7 +91,7 @@ struct value *v_with(enum scalar_op op, struct value *x, double number);
 struct value *v_where(struct value *condition, struct value *then, struct value *otherwise);
 /* Floats truncate toward 0, integers wrap, and what is not 0 is true. Widening is free. */
 struct value *v_cast(struct value *x, enum dtype dtype);
-/* Whole floats as an integer dtype, with those out of its range at the nearer end. */
+/* Floats as a narrow float, or whole ones as integers. What is out of range goes to its end. */
 struct value *v_saturate(struct value *x, enum dtype dtype);
 /* Between dtypes of 32 bits, or of 64. */
 struct value *v_bitcast(struct value *x, enum dtype dtype);

@@ -5,6 +5,7 @@
 
 #include "onnx/external.h"
 #include "onnx/onnx.h"
+#include "proto/encoding.h"
 
 /* By ONNX's numbers. A type is supported if a dtype has its name. */
 static const char *const element_names[] = {
@@ -135,14 +136,14 @@ static struct list list_of(const Onnx__Tensor *proto, enum dtype dtype)
     }
 }
 
-/* A narrow element, float16 too, is the low bytes of its item. */
+/* A narrow element, a float too, is the low bytes of its item. So is a byte of packed ones. */
 static bool read_listed(struct loader *loader, const Onnx__Tensor *proto, struct arena *arena,
                         struct tensor *tensor)
 {
     struct list list = list_of(proto, tensor->dtype);
     size_t size = dtype_size(tensor->dtype);
     uint8_t *data;
-    if (!check_amount(loader, tensor, list.count, (size_t)shape_count(&tensor->shape), "values") ||
+    if (!check_amount(loader, tensor, list.count, tensor_bytes(tensor) / size, "values") ||
         !(data = allocate_data(loader, arena, tensor)))
         return false;
     for (size_t i = 0; i < list.count; i++)
@@ -224,12 +225,12 @@ static bool scatter_sparse(struct loader *loader, const struct tensor *values,
                              count, dtype_name(indices->dtype), shape_text(&indices->shape).text);
     dense->dtype = values->dtype;
     uint8_t *data = allocate_data(loader, &loader->graph->arena, dense);
-    size_t size = dtype_size(dense->dtype);
     for (int64_t i = 0, at; data && i < count; i++) {
         if (!sparse_position(loader, &dense->shape, (const int64_t *)indices->data + i * width,
                              width, &at))
             return false;
-        memcpy(data + (size_t)at * size, (const uint8_t *)values->data + (size_t)i * size, size);
+        bits_store(dense->dtype, data, (size_t)at,
+                   bits_load(dense->dtype, values->data, (size_t)i));
     }
     return data;
 }

@@ -30,7 +30,7 @@ static enum region_kind kind_of(const struct storage *storage, const struct usag
 static void describe_host_weight(struct planner *planner, struct region *region,
                                  const struct storage *storage)
 {
-    size_t bytes = (size_t)storage->count * dtype_size(storage->dtype);
+    size_t bytes = dtype_bytes(storage->dtype, (size_t)storage->count);
     if (storage->constant) {
         region->data = storage->data;
         region->hash = storage->constant->hash;

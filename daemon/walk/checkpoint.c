@@ -57,7 +57,7 @@ static int save_storage(struct saver *saver, struct storage *storage)
         saved.constant = storage->constant;
         hash_add(&checkpoint->hash, &storage->constant->hash, sizeof(struct hash));
     } else if (storage->source == SOURCE_HOST) {
-        size_t bytes = (size_t)storage->count * dtype_size(storage->dtype);
+        size_t bytes = dtype_bytes(storage->dtype, (size_t)storage->count);
         saved.data = lower_keep(saver->lowering, storage->data, bytes, 1);
         hash_add(&checkpoint->hash, saved.data, bytes);
     } else if (storage->source != SOURCE_INDEX) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
+#include "proto/dtype.h"
 #include "tkclient.h"
 
 enum {
@@ -52,7 +53,8 @@ static void read_output(const tk_tensor *output)
         ENSURE(tk_tensor_shape(output)[axis] >= 0);
         count *= (size_t)tk_tensor_shape(output)[axis];
     }
-    ENSURE(item > 0 && count == tk_tensor_count(output) && count * item == tk_tensor_bytes(output));
+    ENSURE(item > 0 && count == tk_tensor_count(output) &&
+           dtype_bytes((enum dtype)tk_tensor_dtype(output), count) == tk_tensor_bytes(output));
     ENSURE((uintptr_t)tk_tensor_data(output) % item == 0);
     read_text(tk_tensor_name(output));
     if (tk_tensor_data(output))

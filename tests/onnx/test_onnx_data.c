@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/encoding.h"
 #include "proto/util/size.h"
 #include "support/onnx/loading.h"
 #include "support/random.h"
@@ -46,14 +47,17 @@ START_TEST(reads_listed_data)
 {
     struct tensor tensor = tensor_random((enum dtype)_i, SHAPE(5), -100, 100);
     struct pb *proto = tensor_header(tensor);
-    for (int i = 0; i < 5; i++) {
+    bool packed = dtype_bits(tensor.dtype) < 8;
+    for (size_t i = 0; packed && i < tensor_bytes(&tensor); i++)
+        pb_int(proto, TENSOR_INT32S, ((const uint8_t *)tensor.data)[i]);
+    for (int i = 0; !packed && i < 5; i++) {
         double value = tensor_get(&tensor, i);
         if (_i == DTYPE_FLOAT32)
             pb_float(proto, TENSOR_FLOATS, (float)value);
         else if (_i == DTYPE_FLOAT64)
             pb_double(proto, TENSOR_DOUBLES, value);
-        else if (_i == DTYPE_FLOAT16)
-            pb_int(proto, TENSOR_INT32S, half_from_float((float)value));
+        else if (dtype_is_float(tensor.dtype))
+            pb_int(proto, TENSOR_INT32S, (int64_t)float_to_bits(tensor.dtype, value));
         else if (_i == DTYPE_UINT32 || _i == DTYPE_UINT64)
             pb_int(proto, TENSOR_UINT64S, tensor_get_int(&tensor, i));
         else

@@ -212,10 +212,6 @@ static const struct {
 } foreign_types[] = {
     {8, 0, "input \"z\": element type string"},
     {14, 0, "complex64"},
-    {16, 0, "bfloat16"},
-    {17, 0, "float8e4m3fn"},
-    {22, 0, " int4"},
-    {25, 0, "uint2"},
     {99, 0, "element type 99"},
     {0, TYPE_SEQUENCE, "input \"z\": sequences"},
     {0, TYPE_MAP, "maps"},

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "proto/encoding.h"
 #include "support/random.h"
 #include "support/suite.h"
 #include "support/value.h"
@@ -44,8 +45,8 @@ struct tensor tensor_filled(enum dtype dtype, struct shape shape, double value)
 {
     struct tensor tensor = tensor_zeros(dtype, shape);
     size_t bytes = tensor_bytes(&tensor);
-    if (bytes > 0)
-        tensor_set(&tensor, 0, value);
+    for (int i = 0; bytes > 0 && i * dtype_bits(dtype) < 8; i++)
+        tensor_set(&tensor, i, value);
     for (size_t done = dtype_size(dtype); done < bytes; done *= 2)
         memcpy((char *)tensor.data + done, tensor.data, MIN(done, bytes - done));
     return tensor;
@@ -63,57 +64,25 @@ struct tensor tensor_random(enum dtype dtype, struct shape shape, double low, do
     return tensor;
 }
 
-union element {
-    uint64_t bits;
-    uint16_t float16;
-    float float32;
-    double float64;
-};
-
-static union element load(const struct tensor *tensor, int64_t at)
-{
-    union element element = {0};
-    size_t size = dtype_size(tensor->dtype);
-    memcpy(&element, (const char *)tensor->data + (size_t)at * size, size);
-    return element;
-}
-
-static void store(struct tensor *tensor, int64_t at, union element element)
-{
-    size_t size = dtype_size(tensor->dtype);
-    memcpy((char *)tensor->data + (size_t)at * size, &element, size);
-}
-
 double tensor_get(const struct tensor *tensor, int64_t at)
 {
-    switch (tensor->dtype) {
-    case DTYPE_FLOAT16:
-        return half_to_float(load(tensor, at).float16);
-    case DTYPE_FLOAT32:
-        return load(tensor, at).float32;
-    case DTYPE_FLOAT64:
-        return load(tensor, at).float64;
-    default:
+    if (!dtype_is_float(tensor->dtype))
         return (double)tensor_get_int(tensor, at);
-    }
+    return float_from_bits(tensor->dtype, bits_load(tensor->dtype, tensor->data, (size_t)at));
 }
 
 int64_t tensor_get_int(const struct tensor *tensor, int64_t at)
 {
     if (dtype_is_float(tensor->dtype))
         return (int64_t)tensor_get(tensor, at);
-    size_t spare = dtype_is_signed(tensor->dtype) ? 64 - 8 * dtype_size(tensor->dtype) : 0;
-    return (int64_t)(load(tensor, at).bits << spare) >> spare;
+    return integer_from_bits(tensor->dtype, bits_load(tensor->dtype, tensor->data, (size_t)at));
 }
 
 void tensor_set(struct tensor *tensor, int64_t at, double value)
 {
-    if (tensor->dtype == DTYPE_FLOAT16)
-        store(tensor, at, (union element){.float16 = half_from_float((float)value)});
-    else if (tensor->dtype == DTYPE_FLOAT32)
-        store(tensor, at, (union element){.float32 = (float)value});
-    else if (tensor->dtype == DTYPE_FLOAT64)
-        store(tensor, at, (union element){.float64 = value});
+    if (dtype_is_float(tensor->dtype))
+        bits_store(tensor->dtype, (void *)tensor->data, (size_t)at,
+                   float_to_bits(tensor->dtype, value));
     else
         tensor_set_int(tensor, at, (int64_t)value);
 }
@@ -123,8 +92,8 @@ void tensor_set_int(struct tensor *tensor, int64_t at, int64_t value)
     if (dtype_is_float(tensor->dtype))
         tensor_set(tensor, at, (double)value);
     else
-        store(tensor, at,
-              (union element){tensor->dtype == DTYPE_BOOL ? value != 0 : (uint64_t)value});
+        bits_store(tensor->dtype, (void *)tensor->data, (size_t)at,
+                   tensor->dtype == DTYPE_BOOL ? value != 0 : (uint64_t)value);
 }
 
 double tensor_magnitude(const struct tensor *tensor)

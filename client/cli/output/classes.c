@@ -8,6 +8,7 @@
 #include "client/cli/core/options.h"
 #include "client/cli/core/text.h"
 #include "client/cli/tensor/print.h"
+#include "proto/encoding.h"
 
 enum {
     DEFAULT_TOP = 5
@@ -91,8 +92,9 @@ static void print_row(const struct cli *cli, const struct classes *classes,
     for (size_t i = 0; classes->softmax && i < count; i++)
         total += exp(candidates[i].score - candidates[0].score);
     for (size_t i = 0; i < MIN(count, (size_t)classes->top); i++) {
-        size_t class = candidates[i].class, at = (row + class) * dtype_size(scores->dtype);
-        struct array score = {.dtype = scores->dtype, .data = (const char *)scores->data + at};
+        size_t class = candidates[i].class;
+        uint64_t bits = bits_load(scores->dtype, scores->data, row + class);
+        struct array score = {.dtype = scores->dtype, .data = &bits};
         float probability;
         if (classes->softmax) {
             probability = exp(candidates[i].score - candidates[0].score) / total;

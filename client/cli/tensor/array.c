@@ -7,12 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-union element {
-    float float32;
-    double float64;
-    uint16_t float16;
-    uint64_t integer; /* The host is little-endian, so narrower ones are its first bytes. */
-};
+#include "proto/encoding.h"
 
 bool array_measure(struct array *array, struct error *error)
 {
@@ -46,7 +41,7 @@ void *array_allocate(struct array *array, struct arena *arena, struct error *err
 
 size_t array_bytes(const struct array *array)
 {
-    return array->count * dtype_size(array->dtype);
+    return dtype_bytes(array->dtype, array->count);
 }
 
 bool array_same_type(const struct array *a, const struct array *b)
@@ -55,57 +50,36 @@ bool array_same_type(const struct array *a, const struct array *b)
            memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
 }
 
-static long double element_value(union element element, enum dtype dtype)
-{
-    if (dtype == DTYPE_FLOAT32)
-        return element.float32;
-    if (dtype == DTYPE_FLOAT64)
-        return element.float64;
-    if (dtype == DTYPE_FLOAT16)
-        return half_to_float(element.float16);
-    if (!dtype_is_signed(dtype))
-        return element.integer;
-    uint64_t sign = UINT64_C(1) << (8 * dtype_size(dtype) - 1);
-    return (int64_t)((element.integer ^ sign) - sign);
-}
-
 long double array_get(const struct array *array, size_t index)
 {
-    size_t size = dtype_size(array->dtype);
-    union element element = {.integer = 0};
-    memcpy(&element, (const char *)array->data + index * size, size);
-    return element_value(element, array->dtype);
-}
-
-static union element round_float(long double value, enum dtype dtype)
-{
-    if (dtype == DTYPE_FLOAT64)
-        return (union element){.float64 = (double)value};
-    if (dtype == DTYPE_FLOAT16)
-        return (union element){.float16 = half_from_float((float)value)};
-    return (union element){.float32 = (float)value};
+    uint64_t bits = bits_load(array->dtype, array->data, index);
+    if (dtype_is_float(array->dtype))
+        return float_from_bits(array->dtype, bits);
+    if (dtype_is_signed(array->dtype))
+        return integer_from_bits(array->dtype, bits);
+    return bits;
 }
 
 static bool integer_fits(long double value, enum dtype dtype)
 {
-    int bits = dtype == DTYPE_BOOL ? 1 : 8 * (int)dtype_size(dtype);
+    int bits = dtype == DTYPE_BOOL ? 1 : dtype_bits(dtype);
     long double least = dtype_is_signed(dtype) ? -ldexpl(1, bits - 1) : 0;
     return value == truncl(value) && value >= least && value < least + ldexpl(1, bits);
 }
 
 bool element_set(void *data, enum dtype dtype, size_t index, long double value)
 {
-    union element element;
+    uint64_t bits;
     if (dtype_is_float(dtype)) {
-        element = round_float(value, dtype);
-        if (isfinite(value) && !isfinite(element_value(element, dtype)))
+        if (isfinite(value) != isfinite((double)value) || !float_fits(dtype, (double)value))
             return false;
+        bits = float_to_bits(dtype, dtype == DTYPE_FLOAT64 ? (double)value : (float)value);
     } else {
         if (!integer_fits(value, dtype))
             return false;
-        element.integer = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+        bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
     }
-    memcpy((char *)data + index * dtype_size(dtype), &element, dtype_size(dtype));
+    bits_store(dtype, data, index, bits);
     return true;
 }
 
@@ -115,7 +89,9 @@ static void write_shortest(double value, enum dtype dtype, char text[ELEMENT_TEX
     int digits = fabs(value) >= 1 && fabs(value) < 1e9 ? (int)log10(fabs(value)) + 1 : 1;
     for (; digits <= DBL_DECIMAL_DIG; digits++) {
         snprintf(text, ELEMENT_TEXT_SIZE, "%.*g", digits, value);
-        if (element_value(round_float(strtod(text, NULL), dtype), dtype) == value)
+        /* Below 16 bits, the shortest would mislead: 0.3 for 0.3125. */
+        if (float_round(dtype_bits(dtype) < 16 ? DTYPE_FLOAT32 : dtype, strtod(text, NULL)) ==
+            value)
             break;
     }
     size_t length = strlen(text);

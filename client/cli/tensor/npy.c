@@ -59,7 +59,7 @@ static bool parse_dtype(const char *text, struct array *array, struct element_or
     size_t length = strcspn(text, "'\"");
     const char *code = text + (strchr("<>|=", *text) != NULL);
     layout->big_endian = *text == '>';
-    for (enum dtype dtype = 0; (int)dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype <= DTYPE_BOOL; dtype++) {
         if (code + 2 == text + length && code[0] == kind_letter(dtype) &&
             code[1] == '0' + (int)dtype_size(dtype)) {
             array->dtype = dtype;
@@ -187,19 +187,36 @@ bool npy_read(const void *file, size_t size, struct arena *arena, struct array *
     return !(layout.big_endian || layout.fortran_order) || reorder(array, layout, arena, error);
 }
 
+/* NumPy lacks the dtypes that follow bool, so they are saved in one that holds all their values. */
+static enum dtype saved_dtype(enum dtype dtype)
+{
+    if (dtype <= DTYPE_BOOL)
+        return dtype;
+    if (dtype_is_float(dtype))
+        return DTYPE_FLOAT32;
+    return dtype_is_signed(dtype) ? DTYPE_INT8 : DTYPE_UINT8;
+}
+
 void npy_write(FILE *stream, const struct array *array)
 {
     char shape[SHAPE_TEXT_SIZE];
     int shape_length = (int)strlen(array_shape_text(array, shape));
-    size_t size = dtype_size(array->dtype);
+    enum dtype dtype = saved_dtype(array->dtype);
+    size_t size = dtype_size(dtype);
     char header[SHAPE_TEXT_SIZE + 64];
     int length = snprintf(header, sizeof header,
                           "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (%.*s%s), }",
-                          size == 1 ? '|' : '<', kind_letter(array->dtype), size, shape_length - 2,
+                          size == 1 ? '|' : '<', kind_letter(dtype), size, shape_length - 2,
                           shape + 1, array->rank == 1 ? "," : "");
     int start = MAGIC_SIZE + VERSION_SIZE + sizeof(uint16_t);
     int padded = (int)round_up(start + length + 1, DATA_ALIGNMENT) - start;
     fprintf(stream, "%s%c%c%c%c%-*s\n", magic, 1, 0, padded & 0xff, padded >> 8, padded - 1,
             header);
-    fwrite(array->data, size, array->count, stream);
+    if (dtype == array->dtype)
+        fwrite(array->data, size, array->count, stream);
+    for (size_t i = 0; dtype != array->dtype && i < array->count; i++) {
+        char element[sizeof(float)];
+        element_set(element, dtype, 0, array_get(array, i));
+        fwrite(element, size, 1, stream);
+    }
 }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._connection import Connection, Map, Pending, unwrap
+from ._dtypes import is_packed, pack
 from ._errors import Error
 from ._model import Model
 from ._shared import Pool, Segment
@@ -55,7 +56,8 @@ class _Transfer:
         if not self.segment or not tensor.size:
             return inline(tensor)
         offset, self.used = self.used, self.used + _aligned(tensor.nbytes)
-        np.ndarray(tensor.shape, tensor.dtype, self.segment.memory, offset)[...] = tensor
+        data = pack(tensor) if is_packed(tensor.dtype) else tensor
+        np.ndarray(data.shape, data.dtype, self.segment.memory, offset)[...] = data
         return header(tensor) | {"shm": self.segment.id, "offset": offset}
 
     def room(self) -> Map | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._connection import Connection, Map
+from ._dtypes import numpy_dtype
 from ._errors import Error
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -115,7 +116,7 @@ class Source:
 
 def _ports(ports: list[Map]) -> list[Port]:
     return [
-        Port(port["name"], np.dtype(port["dtype"]) if port.get("dtype") else None, port["shape"])
+        Port(port["name"], numpy_dtype(port["dtype"]) if port.get("dtype") else None, port["shape"])
         for port in ports
     ]
 

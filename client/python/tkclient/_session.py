@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ._client import Client, Priority
+from ._dtypes import WIRE_NAMES
 from ._model import ModelMetadata, PathOrBytes, Port
 from ._tensors import Array
 
@@ -25,7 +26,7 @@ class NodeArg:
 
 
 def _node_arg(port: Port) -> NodeArg:
-    dtype = "undefined" if port.dtype is None else port.dtype.name
+    dtype = "undefined" if port.dtype is None else WIRE_NAMES[port.dtype.name]
     return NodeArg(port.name, f"tensor({_ONNX_TYPES.get(dtype, dtype)})", list(port.shape or []))
 
 

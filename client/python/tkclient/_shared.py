@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._connection import Connection
+from ._dtypes import is_packed
 from ._errors import Error
 from ._tensors import Array, as_array, header
 
@@ -89,6 +90,8 @@ class Pool:
         """The wire form of a contiguous part of a `shared_array`. Anything else is unchanged."""
         memory = _owner(tensor)
         if not isinstance(memory, _Memory) or not tensor.size or not tensor.flags.c_contiguous:
+            return tensor
+        if is_packed(tensor.dtype):
             return tensor
         try:
             shm = self._adopt(memory)

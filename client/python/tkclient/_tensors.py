@@ -1,6 +1,5 @@
 """Tensors as callers give them, and as the wire carries them."""
 
-import math
 import weakref
 from typing import Any
 
@@ -8,12 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._connection import Connection, Map
+from ._dtypes import WIRE_NAMES, numpy_dtype, pack, unpack
 from ._errors import Error
 
 Array = NDArray[Any]
-
-_DTYPES = {"bool", "float16", "float32", "float64"}
-_DTYPES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 
 
 class Resident:
@@ -23,7 +20,7 @@ class Resident:
     """
 
     def __init__(self, connection: Connection, tensor: Map) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(tensor["dtype"])
+        self.dtype: np.dtype[Any] = numpy_dtype(tensor["dtype"])
         self.shape: tuple[int, ...] = tuple(tensor["shape"])
         self._connection = connection
         self._reference = {"resident": tensor["resident"]}
@@ -62,7 +59,7 @@ def _from_python(value: ArrayLike, dtype: np.dtype[Any] | None) -> Array:
         return array.astype(np.float32) if array.dtype.kind == "f" else array
     with np.errstate(invalid="ignore"):
         converted = array.astype(dtype)
-    if dtype.kind != "f" and (changed := converted != array).any():
+    if "float" not in dtype.name and (changed := converted != array).any():
         raise ValueError(f"{array[changed][0]} does not fit {dtype}")
     return converted
 
@@ -74,23 +71,21 @@ def as_array(label: str, value: ArrayLike, dtype: np.dtype[Any] | None = None) -
         array = _from_python(value, dtype) if untyped else np.asarray(value)
     except (ValueError, TypeError) as error:
         raise Error("invalid_argument", f"{label}: {error}") from None
-    if array.dtype.name not in _DTYPES:
+    if array.dtype.name not in WIRE_NAMES:
         raise Error("unsupported", f"{label}: tkd has no dtype {array.dtype.name}")
-    return array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return array.astype(array.dtype.newbyteorder("<")) if array.dtype.str[0] == ">" else array
 
 
 def header(array: Array) -> Map:
-    return {"dtype": array.dtype.name, "shape": array.shape}
+    return {"dtype": WIRE_NAMES[array.dtype.name], "shape": array.shape}
 
 
 def inline(array: Array) -> Map:
-    return header(array) | {"data": array.ravel().view(np.uint8).data}
+    return header(array) | {"data": pack(array).data}
 
 
 def from_buffer(tensor: Map, buffer: Any, offset: int = 0) -> Array:
-    """A copy, so that the caller owns it and may write to it."""
-    dtype, shape = np.dtype(tensor["dtype"]).newbyteorder("<"), tensor["shape"]
-    return np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape).copy()
+    return unpack(tensor["dtype"], tensor["shape"], buffer, offset)
 
 
 def attribute(name: str, value: Any) -> Any:

@@ -156,8 +156,7 @@ static bool upload_weight(struct weight_set *set, struct slice *slice, struct er
     void *stored = slice_begin_write(slice, at, device_bytes(region->dtype, count), error);
     if (!stored)
         return false;
-    const char *data = (const char *)region->data + (size_t)build->done * dtype_size(region->dtype);
-    elements_to_device(region->dtype, data, count, stored);
+    elements_to_device(region->dtype, region->data, build->done, count, stored);
     slice_end_write(slice);
     build->done += count;
     return true;

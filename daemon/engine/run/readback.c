@@ -1,7 +1,6 @@
 #include "engine/run/readback.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "ir/element.h"
 
@@ -101,7 +100,8 @@ struct export_rest {
     enum dtype dtype;
     int64_t count;
     struct location on_device; /* If it has no buffer, they are on the host. */
-    const char *on_host;
+    const void *on_host;       /* From element `first` on. */
+    int64_t first;
     enum dtype host_dtype;
 };
 
@@ -110,19 +110,18 @@ static struct export_rest find_rest(const struct readback *readback, const struc
     const struct export *export = export_at(space->plan, readback->export);
     const struct tensor *tensor = &export->tensor;
     struct export_rest rest = {tensor->dtype, shape_count(&tensor->shape) - readback->done};
-    int64_t first = readback->done;
+    rest.first = readback->done;
     if (export->region != NO_REGION) {
         rest.on_device = workspace_locate(space, export->region, readback->request);
     } else if (export->port != NO_PORT) {
         const struct task_tensor *held = &space->tasks[readback->request]->ports[export->port].held;
         rest.on_device.buffer = held->resident ? resident_buffer(held->resident) : 0;
         tensor = &held->tensor;
-        first += export->offset;
+        rest.first += export->offset;
     }
     rest.on_device.offset += device_bytes(rest.dtype, export->offset + readback->done);
     rest.host_dtype = tensor->dtype;
-    if (!rest.on_device.buffer && rest.count > 0)
-        rest.on_host = (const char *)tensor->data + (size_t)first * dtype_size(tensor->dtype);
+    rest.on_host = rest.on_device.buffer ? NULL : tensor->data;
     return rest;
 }
 
@@ -144,20 +143,15 @@ static int64_t send_to_device(const struct export_rest *rest, struct location to
     void *stored = slice_begin_write(slice, to, device_bytes(rest->dtype, count), error);
     if (!stored)
         return 0;
-    elements_to_device(rest->host_dtype, rest->on_host, count, stored);
+    elements_to_device(rest->host_dtype, rest->on_host, rest->first, count, stored);
     slice_end_write(slice);
     return count;
 }
 
-static int64_t copy_on_host(const struct export_rest *rest, void *to)
+static int64_t copy_on_host(const struct export_rest *rest, void *to, int64_t first)
 {
     int64_t count = MIN(rest->count, HOST_COPY_ELEMENTS);
-    if (rest->dtype == rest->host_dtype && rest->dtype != DTYPE_BOOL) {
-        memmove(to, rest->on_host, (size_t)count * dtype_size(rest->dtype));
-        return count;
-    }
-    for (int64_t i = 0; i < count; i++)
-        element_write(rest->dtype, to, i, element_read(rest->host_dtype, rest->on_host, i));
+    elements_copy(rest->dtype, to, first, rest->host_dtype, rest->on_host, rest->first, count);
     return count;
 }
 
@@ -184,12 +178,11 @@ static int64_t send_to_host(struct readback *readback, const struct workspace *s
         (export->region != NO_REGION && export->offset == 0 &&
          workspace_wraps(space, export->region, data)))
         return rest->count;
-    data += (size_t)readback->done * dtype_size(rest->dtype);
     if (rest->on_host)
-        return copy_on_host(rest, data);
+        return copy_on_host(rest, data, readback->done);
     int64_t count = count_within(rest, slice_read_room(slice));
     /* After a fault, a kernel may have left old memory in a result. */
-    slice_read(slice, (struct download){rest->on_device, rest->dtype, count, data,
+    slice_read(slice, (struct download){rest->on_device, rest->dtype, count, data, readback->done,
                                         .unless = readback->requests[readback->request].status});
     return count;
 }

@@ -32,9 +32,7 @@ static void fill(struct task *task, const struct region *region, size_t from, si
         size_t size = device_size(input->dtype), first = from / size;
         int64_t count = MIN((int64_t)(to / size), region->count) - (int64_t)first;
         if (count > 0)
-            elements_to_device(input->dtype,
-                               (const char *)input->data + first * dtype_size(input->dtype), count,
-                               stored);
+            elements_to_device(input->dtype, input->data, (int64_t)first, count, stored);
     }
 }
 

@@ -258,7 +258,8 @@ bool slice_deliver(struct slice *slice, struct error *error)
                                         device_bytes(download->dtype, download->count), error);
         if (!stored)
             return false;
-        elements_from_device(download->dtype, stored, download->count, download->to);
+        elements_from_device(download->dtype, stored, download->first, download->count,
+                             download->to);
         staging_unmap(&slice->readback);
     }
     return true;

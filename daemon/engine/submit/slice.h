@@ -28,6 +28,7 @@ struct download {
     enum dtype dtype;
     int64_t count;
     void *to;
+    int64_t first;          /* The element of `to` where they begin. */
     const uint32_t *unless; /* Optional. If it is not 0 when its turn comes, this is dropped. */
     size_t staged_at;
 };

@@ -1,4 +1,4 @@
-/* Arithmetic, comparisons, logic and conversions, element by element. */
+/* Arithmetic, comparisons and logic, element by element. */
 #include <math.h>
 
 #include "ops/common/arguments.h"
@@ -164,38 +164,6 @@ static struct value *is_inf(struct call *call)
     return found;
 }
 
-static enum dtype target_dtype(const struct call *call)
-{
-    attr_required(call, "to");
-    return attr_dtype(call, "to", DTYPE_FLOAT32);
-}
-
-static struct value *cast(struct call *call)
-{
-    return v_cast(call->inputs[0], target_dtype(call));
-}
-
-static struct value *cast_like(struct call *call)
-{
-    return v_cast(call->inputs[0], call->inputs[1]->dtype);
-}
-
-static struct value *bit_cast(struct call *call)
-{
-    struct value *x = call->inputs[0];
-    enum dtype to = target_dtype(call);
-    REQUIRE(call, dtype_size(to) == dtype_size(x->dtype), "%s and %s differ in width",
-            dtype_name(x->dtype), dtype_name(to));
-    if (to == x->dtype)
-        return x;
-    if (dtype_size(to) >= 4)
-        return v_bitcast(x, to);
-    if (to == DTYPE_FLOAT16 || x->dtype == DTYPE_FLOAT16)
-        UNSUPPORTED(call, "the device holds float16 as float32, and cannot see %s's bits as %s",
-                    dtype_name(x->dtype), dtype_name(to));
-    return v_cast(x, to);
-}
-
 static struct value *identity(struct call *call)
 {
     return call->inputs[0];
@@ -221,8 +189,6 @@ static struct value *dropout(struct call *call)
 }
 
 #define OLD_BROADCAST "broadcast<7 axis<7"
-/* These concern only the 8-bit floats, which are refused. */
-#define FLOAT8_ROUNDING "saturate>=19 round_mode>=24"
 
 const struct op pointwise_ops[] = {
     {"Abs", 1, 1, 1, 1, "", unary, OP_ABS},
@@ -281,9 +247,6 @@ const struct op pointwise_ops[] = {
     {"BitwiseXor", 18, 2, 2, 1, "", binary, OP_XOR},
     {"BitShift", 11, 2, 2, 1, "direction", bit_shift},
 
-    {"Cast", 1, 1, 1, 1, "to " FLOAT8_ROUNDING, cast},
-    {"CastLike", 15, 2, 2, 1, FLOAT8_ROUNDING, cast_like},
-    {"BitCast", 26, 1, 1, 1, "to", bit_cast},
     {"Identity", 1, 1, 1, 1, "", identity},
     {"Dropout", 1, 1, 3, 2, "is_test<7 ratio<12 seed>=12", dropout},
     {0},

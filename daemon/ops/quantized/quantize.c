@@ -6,12 +6,18 @@
 #include "ops/common/arguments.h"
 #include "ops/common/normalize.h"
 #include "ops/common/window.h"
+#include "ops/math/cast.h"
 #include "ops/math/linear.h"
 #include "proto/util/size.h"
 
 static struct value *spread(struct value *parameter, const struct value *x, enum dtype dtype)
 {
     return v_expand(v_cast(parameter, dtype), x->shape);
+}
+
+static bool is_quantized_float(enum dtype dtype)
+{
+    return dtype_is_float(dtype) && dtype_bits(dtype) <= 8 && dtype != DTYPE_FLOAT8E8M0;
 }
 
 struct value *without_zero(struct value *x, struct value *zero)
@@ -24,13 +30,22 @@ struct value *without_zero(struct value *x, struct value *zero)
 struct value *dequantize(struct value *x, struct value *scale, struct value *zero)
 {
     v_expect(scale, FLOATS, "the scale");
-    return scale_and_shift(v_cast(without_zero(x, zero), DTYPE_FLOAT32), scale, NULL);
+    if (!is_quantized_float(x->dtype))
+        x = without_zero(x, zero);
+    else if (zero)
+        x = v_sub(v_real(x), spread(zero, x, DTYPE_FLOAT32));
+    return scale_and_shift(v_cast(x, DTYPE_FLOAT32), scale, NULL);
+}
+
+static struct value *round_steps(struct value *steps, struct value *zero, enum dtype dtype)
+{
+    return v_saturate(scale_and_shift(v_unary(OP_ROUND, steps), NULL, zero), dtype);
 }
 
 struct value *quantize(struct value *x, struct value *scale, struct value *zero, enum dtype dtype)
 {
     struct value *steps = v_div(v_cast(x, DTYPE_FLOAT32), spread(scale, x, DTYPE_FLOAT32));
-    return v_saturate(scale_and_shift(v_unary(OP_ROUND, steps), NULL, zero), dtype);
+    return round_steps(steps, zero, dtype);
 }
 
 struct quantized quantize_to_fit(struct value *x)
@@ -79,31 +94,42 @@ static struct value *read_parameter(const struct call *call, int index, const ch
     return parameter;
 }
 
-static enum dtype read_output_dtype(const struct call *call, enum dtype otherwise,
-                                    enum dtype_set allowed)
+/* In these attributes, 0 stands for none. */
+static enum dtype read_dtype(const struct call *call, const char *name, enum dtype otherwise)
 {
-    enum dtype dtype =
-        attr_int(call, "output_dtype", 0) ? attr_dtype(call, "output_dtype", otherwise) : otherwise;
-    REQUIRE(call, dtype_in(dtype, allowed), "the result cannot be %s", dtype_name(dtype));
-    return dtype;
+    return attr_int(call, name, 0) ? attr_dtype(call, name, otherwise) : otherwise;
+}
+
+/* x / scale, as float32. */
+static struct value *count_steps(const struct call *call, struct value *scale)
+{
+    enum dtype precision = read_dtype(call, "precision", DTYPE_FLOAT32);
+    REQUIRE(call, dtype_is_float(precision), "the precision cannot be %s", dtype_name(precision));
+    struct value *x = v_real(v_cast(call->inputs[0], precision));
+    struct value *steps = v_div(x, v_real(spread(scale, x, precision)));
+    return v_cast(v_cast(steps, precision), DTYPE_FLOAT32);
 }
 
 static struct value *lower_quantize(struct call *call)
 {
-    if (attr_int(call, "precision", 0) &&
-        attr_dtype(call, "precision", DTYPE_FLOAT32) != DTYPE_FLOAT32)
-        UNSUPPORTED(call, "the only precision that is supported is float32");
-    struct value *scale = read_parameter(call, 1, "the scale");
+    struct value *steps = count_steps(call, read_parameter(call, 1, "the scale"));
     struct value *zero = read_parameter(call, 2, "the zero point");
-    enum dtype dtype = read_output_dtype(call, zero ? zero->dtype : DTYPE_UINT8, INTEGERS);
-    return quantize(call->inputs[0], scale, zero, dtype);
+    enum dtype dtype = read_dtype(call, "output_dtype", zero ? zero->dtype : DTYPE_UINT8);
+    if (is_quantized_float(dtype)) /* A float8's zero point is 0, and adding it would lose -0. */
+        return cast_as_asked(
+            call, dtype_bits(dtype) == 8 ? steps : scale_and_shift(steps, NULL, zero), dtype);
+    REQUIRE(call, dtype_in(dtype, INTEGERS), "the result cannot be %s", dtype_name(dtype));
+    return round_steps(steps, zero, dtype);
 }
 
 static struct value *lower_dequantize(struct call *call)
 {
     struct value *scale = read_parameter(call, 1, "the scale");
     struct value *y = dequantize(call->inputs[0], scale, read_parameter(call, 2, "the zero point"));
-    return v_cast(y, read_output_dtype(call, scale->dtype, FLOATS));
+    enum dtype dtype = read_dtype(call, "output_dtype", scale->dtype);
+    REQUIRE(call, dtype_is_float(dtype) && dtype_bits(dtype) > 8, "the result cannot be %s",
+            dtype_name(dtype));
+    return v_cast(y, dtype);
 }
 
 static struct value *lower_dynamic_quantize(struct call *call)
@@ -173,7 +199,6 @@ static struct value *lower_matmul_nbits(struct call *call)
 const struct op quantize_ops[] = {
     {"DequantizeLinear", 10, 2, 3, 1, "axis>=13 block_size>=21 output_dtype>=23", lower_dequantize},
     {"DynamicQuantizeLinear", 11, 1, 1, 3, "", lower_dynamic_quantize},
-    /* `saturate` is about float8 only. */
     {"QuantizeLinear", 10, 2, 3, 1,
      "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19", lower_quantize},
     {"com.microsoft.DequantizeLinear", 1, 2, 3, 1, "axis", lower_dequantize},

@@ -152,7 +152,7 @@ def test_bad_arguments(oracle, op, inputs, attrs, match):
 @pytest.mark.parametrize(
     ("op", "inputs", "attrs", "match"),
     [
-        ("Cast", [seeded(2)], {"to": TensorProto.BFLOAT16}, "bfloat16"),
+        ("Cast", [seeded(2)], {"to": TensorProto.STRING}, "string"),
         ("BitCast", [np.ones(1, np.int16)], {"to": TensorProto.FLOAT16}, "float16"),
         ("Dropout", [seeded(2), np.float32(0.5), np.True_], {}, "training"),
     ],

@@ -11,9 +11,29 @@ enum {
 int model_element_type(enum dtype dtype)
 {
     static const int types[DTYPE_COUNT] = {
-        [DTYPE_FLOAT32] = 1,  [DTYPE_UINT8] = 2,    [DTYPE_INT8] = 3,    [DTYPE_UINT16] = 4,
-        [DTYPE_INT16] = 5,    [DTYPE_INT32] = 6,    [DTYPE_INT64] = 7,   [DTYPE_BOOL] = 9,
-        [DTYPE_FLOAT16] = 10, [DTYPE_FLOAT64] = 11, [DTYPE_UINT32] = 12, [DTYPE_UINT64] = 13,
+        [DTYPE_FLOAT32] = 1,
+        [DTYPE_UINT8] = 2,
+        [DTYPE_INT8] = 3,
+        [DTYPE_UINT16] = 4,
+        [DTYPE_INT16] = 5,
+        [DTYPE_INT32] = 6,
+        [DTYPE_INT64] = 7,
+        [DTYPE_BOOL] = 9,
+        [DTYPE_FLOAT16] = 10,
+        [DTYPE_FLOAT64] = 11,
+        [DTYPE_UINT32] = 12,
+        [DTYPE_UINT64] = 13,
+        [DTYPE_BFLOAT16] = 16,
+        [DTYPE_FLOAT8E4M3FN] = 17,
+        [DTYPE_FLOAT8E4M3FNUZ] = 18,
+        [DTYPE_FLOAT8E5M2] = 19,
+        [DTYPE_FLOAT8E5M2FNUZ] = 20,
+        [DTYPE_FLOAT8E8M0] = 24,
+        [DTYPE_FLOAT4E2M1] = 23,
+        [DTYPE_INT4] = 22,
+        [DTYPE_UINT4] = 21,
+        [DTYPE_INT2] = 26,
+        [DTYPE_UINT2] = 25,
     };
     return types[dtype];
 }
