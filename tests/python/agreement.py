@@ -12,7 +12,9 @@ def difference(
     """None if they agree. Floats have a tolerance, by default ONNX's; the rest must be equal."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-    if expected.dtype.kind == "f":
+    if expected.dtype.type.__module__ == "ml_dtypes":  # so coarse that the bits must agree
+        wrong = actual.view(f"u{actual.itemsize}") != expected.view(f"u{actual.itemsize}")
+    elif expected.dtype.kind == "f":
         with np.errstate(all="ignore"):
             wrong = ~np.isclose(actual, expected, rtol, atol, equal_nan=True)
     else:
