@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from agreement import difference
-from tkclient import Array, Client, Error
+from tkclient import Array, Client, Error, Port
 
 DEBIAN = Path("/usr/share/libonnx-testdata/data")
 PACKAGE = Path(onnx.__file__).parent / "backend/test/data"
@@ -55,13 +55,19 @@ def read_tensors(case: Path, role: str) -> list[Array]:
     return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
+def as_declared(tensor: Array, port: Port) -> Array:
+    """Cases from before NumPy had a bfloat16 hold its bits in a uint16."""
+    is_old = tensor.dtype == "uint16" and str(port.dtype) == "bfloat16"
+    return tensor.view(port.dtype or tensor.dtype) if is_old else tensor
+
+
 def first_difference(client: Client, case: Path) -> str | None:
     model = client.load(case / "model.onnx")
     inputs = zip(model.inputs, read_tensors(case, "input"), strict=True)
-    outputs = client.infer(model, {port.name: tensor for port, tensor in inputs})
+    outputs = client.infer(model, {port.name: as_declared(tensor, port) for port, tensor in inputs})
     client.unload(model)
     for port, expected in zip(model.outputs, read_tensors(case, "output"), strict=True):
-        if found := difference(outputs[port.name], expected):
+        if found := difference(outputs[port.name], as_declared(expected, port)):
             return f'output "{port.name}": {found}'
     return None
 
