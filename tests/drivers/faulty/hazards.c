@@ -32,7 +32,6 @@ static struct touch {
     struct span span;
     bool written;
     GLbitfield awaits;
-    const struct uses *program;
 } touches[1 << 16];
 static size_t touch_count;
 
@@ -43,7 +42,7 @@ static struct uses {
 
 static struct span storage[MAX_BINDINGS], textures[MAX_BINDINGS], counter;
 static GLenum texture_unit;
-static bool has_items;
+static bool has_items, is_later_launch;
 
 static enum use declared_use(const char *text)
 {
@@ -138,6 +137,12 @@ static void set_uniforms(GLint location, GLsizei count, const GLint *values)
     REAL(glUniform4iv)(location, count, values);
 }
 
+static void set_piece(GLint location, GLint first_group, GLint dealt_groups)
+{
+    is_later_launch = first_group > 0;
+    REAL(glUniform2i)(location, first_group, dealt_groups);
+}
+
 static void check(const char *what, struct span span, GLbitfield barrier, bool after_writes)
 {
     for (const struct touch *touch = touches; touch < touches + touch_count; touch++) {
@@ -155,18 +160,7 @@ static void add_touch(struct span span, bool written, GLbitfield awaits)
 {
     if (touch_count == COUNT_OF(touches))
         abort();
-    touches[touch_count++] = (struct touch){span, written, awaits, current};
-}
-
-/* The launches of one dispatch write different parts of one range. */
-static bool is_later_launch(struct span span)
-{
-    for (const struct touch *touch = touches; touch < touches + touch_count; touch++)
-        if (touch->program == current && touch->written && (touch->awaits & STORAGE) &&
-            touch->span.buffer == span.buffer && touch->span.start == span.start &&
-            touch->span.end == span.end)
-            return true;
-    return false;
+    touches[touch_count++] = (struct touch){span, written, awaits};
 }
 
 static void check_binding(enum use use, int slot)
@@ -179,7 +173,7 @@ static void check_binding(enum use use, int slot)
         return;
     check("a write", storage[slot], STORAGE, false);
     /* Others write each element once, and memory is reused only after it has been read. */
-    if (current->scatters && !is_later_launch(storage[slot]))
+    if (current->scatters)
         check("a write", storage[slot], STORAGE, true);
 }
 
@@ -193,7 +187,8 @@ static void touch_binding(enum use use, int slot)
 
 static void dispatch(GLuint x, GLuint y, GLuint z)
 {
-    for (int slot = 0; has_items && slot < MAX_BINDINGS; slot++)
+    /* A dispatch may read and write parts of one range, and so its launches seem to conflict. */
+    for (int slot = 0; has_items && !is_later_launch && slot < MAX_BINDINGS; slot++)
         check_binding(current->of[slot], slot);
     for (int slot = 0; has_items && slot < MAX_BINDINGS; slot++)
         touch_binding(current->of[slot], slot);
@@ -262,6 +257,7 @@ __attribute__((constructor)) static void plant(void)
     epoxy_glBindBufferBase = bind_counter;
     epoxy_glActiveTexture = choose_unit;
     epoxy_glTexBufferRange = bind_texture;
+    epoxy_glUniform2i = set_piece;
     epoxy_glUniform4iv = set_uniforms;
     epoxy_glDispatchCompute = dispatch;
     epoxy_glMemoryBarrier = barrier;
