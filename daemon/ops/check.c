@@ -10,12 +10,23 @@ struct findings {
     char unsupported[900]; /* Each name has ", " before and after it. */
     bool more_unsupported;
     bool invalid;
+    bool for_one_cpu;    /* Some unsupported op works in a layout that was chosen for a CPU. */
     struct error *error; /* The first node that is invalid. */
 };
+
+/* ONNX Runtime writes these only at its highest level of optimisation. */
+static bool is_for_one_cpu(const struct node *node)
+{
+    if (strcmp(node->domain, "com.microsoft") == 0)
+        return strncmp(node->op, "Nhwc", 4) == 0 || strcmp(node->op, "QLinearConv") == 0;
+    return strcmp(node->domain, "com.microsoft.nchwc") == 0 ||
+           strcmp(node->domain, "com.ms.internal.nhwc") == 0;
+}
 
 static void note_unsupported(struct findings *findings, const struct node *node)
 {
     char name[160], version[32] = "";
+    findings->for_one_cpu |= is_for_one_cpu(node);
     struct node newest = *node;
     newest.opset = NEWEST_OPSET;
     if (ops_find(&newest))
@@ -140,6 +151,10 @@ bool ops_check_graph(const struct graph *graph, struct error *error)
     int length = (int)strlen(findings.unsupported);
     if (length == 0)
         return !findings.invalid;
-    return error_set(error, STATUS_UNSUPPORTED, "unsupported ops: %.*s%s", length - 4,
+    const char *cause = findings.for_one_cpu
+                            ? "ONNX Runtime has optimised the model for a particular CPU; use the "
+                              "original, or save it with ORT_ENABLE_EXTENDED. It has "
+                            : "";
+    return error_set(error, STATUS_UNSUPPORTED, "%sunsupported ops: %.*s%s", cause, length - 4,
                      findings.unsupported + 2, findings.more_unsupported ? " and more" : "");
 }

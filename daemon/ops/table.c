@@ -9,15 +9,16 @@ extern const struct op pointwise_ops[], activation_ops[], cast_ops[];
 extern const struct op shape_ops[], movement_ops[], pattern_ops[], indexing_ops[];
 extern const struct op control_ops[], selection_ops[], suppression_ops[], recurrent_ops[];
 extern const struct op attention_ops[], transformer_ops[], random_ops[], signal_ops[];
+extern const struct op multi_head_ops[], fused_norm_ops[], state_ops[], block_ops[];
 extern const struct op linear_ops[], einsum_ops[], reduce_ops[], norm_ops[], conv_ops[], pool_ops[];
 extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[];
 
 static const struct op *const families[] = {
-    activation_ops, attention_ops,   cast_ops,      control_ops, conv_ops,      einsum_ops,
-    indexing_ops,   linear_ops,      movement_ops,  norm_ops,    pattern_ops,   pointwise_ops,
-    pool_ops,       qlinear_ops,     quantize_ops,  random_ops,  recurrent_ops, reduce_ops,
-    resize_ops,     sample_ops,      selection_ops, shape_ops,   signal_ops,    suppression_ops,
-    tfjs_ops,       transformer_ops,
+    activation_ops, attention_ops,  block_ops,     cast_ops,        control_ops,  conv_ops,
+    einsum_ops,     fused_norm_ops, indexing_ops,  linear_ops,      movement_ops, multi_head_ops,
+    norm_ops,       pattern_ops,    pointwise_ops, pool_ops,        qlinear_ops,  quantize_ops,
+    random_ops,     recurrent_ops,  reduce_ops,    resize_ops,      sample_ops,   selection_ops,
+    shape_ops,      signal_ops,     state_ops,     suppression_ops, tfjs_ops,     transformer_ops,
 };
 
 static bool is_named(const struct op *op, const struct node *node)

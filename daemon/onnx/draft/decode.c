@@ -254,7 +254,7 @@ static void name_lookalike(const void *file, size_t size, struct error *error)
         {"<html", 64, "a web page"},
         {"PK\3\4", 4, "a zip archive or a PyTorch checkpoint"},
         {"\x1f\x8b", 2, "compressed with gzip"},
-        {"ORTM", 8, "in ONNX Runtime's own format"},
+        {"ORTM", 8, "in ONNX Runtime's .ort format; use the .onnx file that it was made from"},
         {"TFL3", 8, "a TensorFlow Lite model"},
     };
     for (size_t i = 0; i < COUNT_OF(lookalikes); i++)

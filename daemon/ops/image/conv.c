@@ -1,6 +1,7 @@
 /* Convolutions, plain and transposed. */
 #include <string.h>
 
+#include "ops/common/activate.h"
 #include "ops/common/arguments.h"
 #include "ops/common/window.h"
 #include "proto/util/size.h"
@@ -61,6 +62,12 @@ struct value *convolve(const struct call *call, struct value *x, struct value *w
 static struct value *lower_conv(struct call *call)
 {
     return convolve(call, call->inputs[0], call->inputs[1], call_input(call, 2));
+}
+
+static struct value *lower_fused_conv(struct call *call)
+{
+    struct value *y = lower_conv(call), *addend = call_input(call, 3);
+    return fused_activation(call, addend ? v_add(y, v_expand(addend, y->shape)) : y);
 }
 
 /* ---- Transposed, as defined: each input's products are added where its window lies ---- */
@@ -329,5 +336,7 @@ const struct op conv_ops[] = {
     {"Conv", 1, 2, 3, 1, CONV_ATTRIBUTES, lower_conv},
     {"ConvTranspose", 1, 2, 3, 1, CONV_ATTRIBUTES " output_padding output_shape",
      lower_conv_transpose},
+    {"com.microsoft.FusedConv", 1, 2, 4, 1, CONV_ATTRIBUTES " activation activation_params",
+     lower_fused_conv},
     {0},
 };

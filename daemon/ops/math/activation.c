@@ -1,7 +1,8 @@
 /* The activation functions that are more than one scalar op. */
 #include <math.h>
 
-#include "walk/call.h"
+#include "ops/common/activate.h"
+#include "ops/common/arguments.h"
 
 static struct value *float_input(const struct call *call)
 {
@@ -9,22 +10,19 @@ static struct value *float_input(const struct call *call)
     return call->inputs[0];
 }
 
-/* x, with `negative` in the places where x is negative. */
-static struct value *below_zero(struct value *x, struct value *negative)
+/* The variant is an activation_kind. */
+static struct value *named(struct call *call)
 {
-    return v_where(v_with(OP_LESS, x, 0), negative, x);
+    struct activation f = activation_default(call->variant);
+    f.alpha = attr_float(call, "alpha", f.alpha);
+    f.beta = attr_float(call, f.kind == ACTIVATION_SELU ? "gamma" : "beta", f.beta);
+    return activate(f, call->inputs[0]);
 }
 
 static struct value *relu(struct call *call)
 {
     v_expect(call->inputs[0], NUMBERS, "the input");
     return v_with(OP_MAX, call->inputs[0], 0);
-}
-
-static struct value *leaky_relu(struct call *call)
-{
-    struct value *x = float_input(call);
-    return below_zero(x, v_with(OP_MUL, x, attr_float(call, "alpha", 0.01)));
 }
 
 static struct value *prelu(struct call *call)
@@ -37,53 +35,12 @@ static struct value *prelu(struct call *call)
     return below_zero(x, v_mul(x, slope));
 }
 
-static struct value *thresholded_relu(struct call *call)
-{
-    struct value *x = float_input(call);
-    return v_where(v_with(OP_GREATER, x, attr_float(call, "alpha", 1)), x, v_like(x, 0));
-}
-
-static struct value *exponential_linear(struct value *x, struct value *exponent, double alpha)
-{
-    return below_zero(x, v_with(OP_MUL, v_unary(OP_EXPM1, exponent), alpha));
-}
-
-static struct value *elu(struct call *call)
-{
-    struct value *x = float_input(call);
-    return exponential_linear(x, x, attr_float(call, "alpha", 1));
-}
-
-static struct value *selu(struct call *call)
-{
-    struct value *x = float_input(call);
-    return v_with(OP_MUL, exponential_linear(x, x, attr_float(call, "alpha", 1.6732632423543772)),
-                  attr_float(call, "gamma", 1.0507009873554805));
-}
-
 static struct value *celu(struct call *call)
 {
     struct value *x = float_input(call);
     double alpha = attr_float(call, "alpha", 1);
     REQUIRE_BY_SPEC(call, alpha != 0, "alpha must not be 0");
-    return exponential_linear(x, v_with(OP_DIV, x, alpha), alpha);
-}
-
-static struct value *clamped_line(struct value *x, double slope, double offset)
-{
-    return v_clamp(v_with(OP_ADD, v_with(OP_MUL, x, slope), offset), 0, 1);
-}
-
-static struct value *hard_sigmoid(struct call *call)
-{
-    return clamped_line(float_input(call), attr_float(call, "alpha", 0.2),
-                        attr_float(call, "beta", 0.5));
-}
-
-static struct value *hard_swish(struct call *call)
-{
-    struct value *x = float_input(call);
-    return v_mul(x, clamped_line(x, 1.0 / 6, 0.5));
+    return below_zero(x, v_with(OP_MUL, v_unary(OP_EXPM1, v_with(OP_DIV, x, alpha)), alpha));
 }
 
 static struct value *self_gated(struct value *x, struct value *factor)
@@ -101,6 +58,13 @@ static struct value *quick_gelu(struct call *call)
 {
     struct value *x = float_input(call);
     return self_gated(x, v_like(x, attr_float(call, "alpha", 1.702)));
+}
+
+static struct value *scaled_silu(struct call *call)
+{
+    struct value *x = float_input(call), *scale = call_scalar(call, 1, "the scale");
+    return silu(
+        v_mul(x, scale ? v_cast(scale, x->dtype) : v_like(x, attr_float(call, "alpha", 1))));
 }
 
 enum {
@@ -122,23 +86,9 @@ static struct value *gelu(struct call *call)
     return v_mul(v_with(OP_MUL, x, 0.5), v_with(OP_ADD, error_function, 1));
 }
 
-/* As max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
-static struct value *softplus(struct call *call)
-{
-    struct value *x = float_input(call);
-    struct value *small = v_unary(OP_EXP, v_unary(OP_NEG, v_unary(OP_ABS, x)));
-    return v_add(v_with(OP_MAX, x, 0), v_unary(OP_LOG1P, small));
-}
-
 static struct value *mish(struct call *call)
 {
-    return v_mul(call->inputs[0], v_unary(OP_TANH, softplus(call)));
-}
-
-static struct value *softsign(struct call *call)
-{
-    struct value *x = float_input(call);
-    return v_div(x, v_with(OP_ADD, v_unary(OP_ABS, x), 1));
+    return v_mul(call->inputs[0], v_unary(OP_TANH, softplus(float_input(call))));
 }
 
 /* The attributes are floats, so ONNX computes in floats whatever the input is. */
@@ -154,23 +104,24 @@ static struct value *shrink(struct call *call)
 
 const struct op activation_ops[] = {
     {"Relu", 1, 1, 1, 1, "", relu},
-    {"LeakyRelu", 1, 1, 1, 1, "alpha", leaky_relu},
+    {"LeakyRelu", 1, 1, 1, 1, "alpha", named, ACTIVATION_LEAKY_RELU},
     {"PRelu", 1, 2, 2, 1, "", prelu},
-    {"ThresholdedRelu", 10, 1, 1, 1, "alpha", thresholded_relu},
-    {"Elu", 1, 1, 1, 1, "alpha", elu},
-    {"Selu", 1, 1, 1, 1, "alpha gamma", selu},
+    {"ThresholdedRelu", 10, 1, 1, 1, "alpha", named, ACTIVATION_THRESHOLDED_RELU},
+    {"Elu", 1, 1, 1, 1, "alpha", named, ACTIVATION_ELU},
+    {"Selu", 1, 1, 1, 1, "alpha gamma", named, ACTIVATION_SELU},
     {"Celu", 12, 1, 1, 1, "alpha", celu},
-    {"HardSigmoid", 1, 1, 1, 1, "alpha beta", hard_sigmoid},
-    {"HardSwish", 14, 1, 1, 1, "", hard_swish},
+    {"HardSigmoid", 1, 1, 1, 1, "alpha beta", named, ACTIVATION_HARD_SIGMOID},
+    {"HardSwish", 14, 1, 1, 1, "", named, ACTIVATION_HARD_SWISH},
     {"Swish", 24, 1, 1, 1, "alpha", swish},
     {"Gelu", 20, 1, 1, 1, "approximate", gelu, GELU_EXACT},
-    {"Softplus", 1, 1, 1, 1, "", softplus},
+    {"Softplus", 1, 1, 1, 1, "", named, ACTIVATION_SOFTPLUS},
     {"Mish", 18, 1, 1, 1, "", mish},
-    {"Softsign", 1, 1, 1, 1, "", softsign},
+    {"Softsign", 1, 1, 1, 1, "", named, ACTIVATION_SOFTSIGN},
     {"Shrink", 9, 1, 1, 1, "bias lambd", shrink},
     {"com.microsoft.Gelu", 1, 1, 1, 1, "", gelu, GELU_EXACT},
     {"com.microsoft.BiasGelu", 1, 2, 2, 1, "", gelu, GELU_EXACT},
     {"com.microsoft.FastGelu", 1, 1, 2, 1, "", gelu, GELU_TANH},
     {"com.microsoft.QuickGelu", 1, 1, 1, 1, "alpha", quick_gelu},
+    {"com.microsoft.ScaledSiLU", 1, 1, 2, 1, "alpha", scaled_silu},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Matrix products and determinants. */
 #include "ops/math/linear.h"
 
+#include "ops/common/activate.h"
 #include "ops/math/reduce.h"
 
 enum {
@@ -57,6 +58,11 @@ static struct value *lower_gemm(struct call *call)
     if (!c || attr_float(call, "beta", 1) == 0)
         return y;
     return v_add(y, v_expand(scaled_by(call, "beta", c), y->shape));
+}
+
+static struct value *lower_fused_gemm(struct call *call)
+{
+    return fused_activation(call, lower_gemm(call));
 }
 
 /* A transposed batch has its rows as the first axis. */
@@ -119,7 +125,11 @@ const struct op linear_ops[] = {
     {"Det", 11, 1, 1, 1, "", lower_det},
     {"Gemm", 1, 2, 3, 1, "alpha beta broadcast<7 transA transB", lower_gemm},
     {"MatMul", 1, 2, 2, 1, "", lower_matmul},
+    {"com.microsoft.FusedGemm", 1, 2, 3, 1,
+     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
+     lower_fused_gemm},
     {"com.microsoft.FusedMatMul", 1, 2, 2, 1, "alpha transA transB transBatchA transBatchB",
      lower_fused_matmul},
+    {"com.microsoft.TransposeMatMul", 1, 2, 2, 1, "alpha transA transB", lower_fused_matmul},
     {0},
 };

@@ -1,10 +1,15 @@
-/* Windows, Fourier transforms and mel filters. A transform is a matmul with its basis. */
+/*
+ * Windows, Fourier transforms and mel filters. A short transform is a matmul with its basis, and a
+ * long one an FFT whose butterflies are short ones.
+ */
 #include <math.h>
 
 #include "ops/common/arguments.h"
 
 enum {
-    MAX_TRANSFORM = 8192,  /* Its basis has the square of this many numbers. */
+    MAX_TRANSFORM = 1 << 26, /* Its phases must fit int32. */
+    MAX_DIRECT = 512,        /* The basis has the square of this many numbers. */
+    MAX_RADIX = 32,
     MAX_WINDOW = 1 << 24,  /* Floats count exactly up to here. */
     MAX_MEL_BINS = 1 << 12 /* The host works out their edges. */
 };
@@ -88,20 +93,125 @@ static struct value *basis(struct lowering *lowering, const struct transform *ho
     return v_mul(waves, v_reshape(v_cast(how->weights, dtype), SHAPE(samples, 1, 1, 1)));
 }
 
+/* From [rows, samples, parts] to [rows, bins, parts], unscaled. */
+static struct value *direct_transform(struct value *x, const struct transform *how)
+{
+    const int64_t *dims = x->shape.dims;
+    int64_t depth = dims[1] * dims[2];
+    struct value *waves = basis(x->lowering, how, dims[1], dims[2], x->dtype);
+    struct value *y = v_matmul(v_reshape(x, SHAPE(dims[0], depth)),
+                               v_reshape(waves, SHAPE(depth, v_extent(waves, 2, 4))));
+    return v_reshape(y, SHAPE(dims[0], waves->shape.dims[2], waves->shape.dims[3]));
+}
+
+/* exp(-2 pi i phase / period), or its conjugate, with the parts as a new last axis. */
+static struct value *roots_of_unity(struct value *phase, int64_t period, bool conjugate,
+                                    enum dtype dtype)
+{
+    phase = v_with(OP_MUL, v_unsqueeze(phase, phase->shape.rank), conjugate ? -4 : 4);
+    struct value *quarters = v_with(OP_MUL, v_iota(phase->lowering, 2), (double)period);
+    return cosine(v_add(phase, quarters), 4 * period, dtype);
+}
+
+static struct value *complex_product(struct value *a, struct value *b)
+{
+    int last = b->shape.rank - 1;
+    struct value *signs = v_numbers(b->lowering, b->dtype, (const double[]){-1, 1}, 2);
+    return v_add(v_mul(a, v_slice(b, last, 0, 1, 1)),
+                 v_mul(v_flip(a, a->shape.rank - 1), v_mul(v_slice(b, last, 1, 1, 1), signs)));
+}
+
+/* Fills up [rows, samples, parts] with zeros. */
+static struct value *zero_filled(struct value *x, int64_t samples, int64_t parts)
+{
+    const int64_t before[3] = {0};
+    const int64_t after[] = {0, samples - x->shape.dims[1], parts - x->shape.dims[2]};
+    return v_pad(x, before, after, BORDER_CONSTANT, NULL);
+}
+
+/* The largest factor that makes a cheap butterfly, else the smallest that makes one at all, or 0.
+ */
+static int64_t choose_radix(int64_t length)
+{
+    for (int64_t radix = MAX_RADIX; radix > 1; radix--)
+        if (length % radix == 0)
+            return radix;
+    for (int64_t radix = MAX_RADIX + 1; radix <= MAX_DIRECT; radix++)
+        if (length % radix == 0)
+            return radix;
+    return 0;
+}
+
+static struct value *fft(struct value *x, bool inverse);
+
+/* exp(-pi i n^2 / length), or its conjugate. */
+static struct value *chirp(struct value *n, int64_t length, bool conjugate, enum dtype dtype)
+{
+    n = v_cast(n, DTYPE_INT64);
+    struct value *phase = v_cast(v_with(OP_MOD, v_mul(n, n), 2 * (double)length), DTYPE_INT32);
+    return roots_of_unity(phase, 2 * length, conjugate, dtype);
+}
+
+/* Bluestein's: a transform of any length is a convolution, which one of a power of 2 can do. */
+static struct value *chirp_transform(struct value *x, bool inverse)
+{
+    int64_t length = x->shape.dims[1], size = 1;
+    while (size < 2 * length)
+        size *= 2;
+    struct value *n = v_iota(x->lowering, size);
+    struct value *lags = v_unsqueeze(v_binary(OP_MIN, n, v_sub(v_like(n, (double)size), n)), 0);
+    struct value *filter = fft(chirp(lags, length, !inverse, x->dtype), false);
+    struct value *turns = chirp(v_iota(x->lowering, length), length, inverse, x->dtype);
+    x = fft(zero_filled(complex_product(zero_filled(x, length, 2), turns), size, 2), false);
+    x = fft(complex_product(x, v_with(OP_DIV, filter, (double)size)), true);
+    return complex_product(v_slice(x, 1, 0, length, 1), turns);
+}
+
+/* Cooley and Tukey's, from [rows, length, parts] to [rows, length, 2], unscaled. */
+static struct value *fft(struct value *x, bool inverse)
+{
+    int64_t rows = x->shape.dims[0], length = x->shape.dims[1], parts = x->shape.dims[2];
+    int64_t radix = choose_radix(length);
+    if (radix == 0)
+        return chirp_transform(x, inverse);
+    const struct transform butterfly = {radix, inverse};
+    if (radix == length)
+        return direct_transform(x, &butterfly);
+
+    int64_t rest = length / radix;
+    x = v_move_axis(v_reshape(x, SHAPE(rows, radix, rest, parts)), 1, 2);
+    x = direct_transform(v_reshape(x, SHAPE(rows * rest, radix, parts)), &butterfly);
+    struct value *phase = v_mul(v_coordinate(x->lowering, 2, 0, rest), v_iota(x->lowering, radix));
+    x = complex_product(v_reshape(x, SHAPE(rows, rest, radix, 2)),
+                        roots_of_unity(phase, length, inverse, x->dtype));
+    x = fft(v_reshape(v_move_axis(x, 1, 2), SHAPE(rows * radix, rest, 2)), inverse);
+    x = v_move_axis(v_reshape(x, SHAPE(rows, radix, rest, 2)), 1, 2);
+    return v_reshape(x, SHAPE(rows, length, 2));
+}
+
+/* The same as direct_transform(). */
+static struct value *fast_transform(struct value *x, const struct transform *how)
+{
+    if (how->weights)
+        x = v_mul(x, v_unsqueeze(v_cast(how->weights, x->dtype), 1));
+    x = fft(zero_filled(x, how->length, x->shape.dims[2]), how->inverse);
+    if (!how->onesided)
+        return x;
+    return how->inverse ? v_slice(x, 2, 0, 1, 1) : v_slice(x, 1, 0, how->length / 2 + 1, 1);
+}
+
 /* From [..., samples, parts] to [..., bins, parts]. */
 static struct value *transform(struct value *x, const struct transform *how)
 {
     struct shape shape = x->shape;
     int axis = shape.rank - 2;
-    int64_t depth = v_extent(x, axis, shape.rank);
-    struct value *waves =
-        basis(x->lowering, how, shape.dims[axis], shape.dims[axis + 1], real_dtype(x->dtype));
-    struct value *rows = v_reshape(v_real(x), SHAPE(v_extent(x, 0, axis), depth));
-    struct value *y = v_matmul(rows, v_reshape(waves, SHAPE(depth, v_extent(waves, 2, 4))));
+    struct value *y =
+        v_reshape(v_real(x), SHAPE(v_extent(x, 0, axis), shape.dims[axis], shape.dims[axis + 1]));
+    y = how->length <= MAX_DIRECT ? direct_transform(y, how) : fast_transform(y, how);
     if (how->inverse)
         y = v_with(OP_DIV, y, (double)how->length);
-    shape.dims[axis] = waves->shape.dims[2];
-    shape.dims[axis + 1] = waves->shape.dims[3];
+    shape.dims[axis] = y->shape.dims[1];
+    shape.dims[axis + 1] = y->shape.dims[2];
     return v_cast(v_reshape(y, shape), x->dtype);
 }
 

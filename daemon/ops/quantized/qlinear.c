@@ -153,6 +153,11 @@ static struct value *lower_qlinear_binary(struct call *call)
     return real_output(call, v_binary(call->variant, real_input(call, 0), real_input(call, 3)), 6);
 }
 
+static struct value *lower_qlinear_where(struct call *call)
+{
+    return real_output(call, v_where(call->inputs[0], real_input(call, 1), real_input(call, 4)), 7);
+}
+
 static struct value *lower_qlinear_sigmoid(struct call *call)
 {
     return real_output(call, v_unary(OP_SIGMOID, real_input(call, 0)), 3);
@@ -217,5 +222,6 @@ const struct op qlinear_ops[] = {
     {"com.microsoft.QLinearMul", 1, 2, 8, 1, "", lower_qlinear_binary, OP_MUL},
     {"com.microsoft.QLinearSigmoid", 1, 2, 5, 1, "", lower_qlinear_sigmoid},
     {"com.microsoft.QLinearSoftmax", 1, 2, 5, 1, "axis opset", lower_qlinear_softmax},
+    {"com.microsoft.QLinearWhere", 1, 9, 9, 1, "", lower_qlinear_where},
     {0},
 };

@@ -5,7 +5,6 @@
 
 #include "ops/common/arguments.h"
 #include "ops/common/normalize.h"
-#include "ops/common/recurrence.h"
 
 int64_t attr_heads(const struct call *call, const char *name)
 {
@@ -31,15 +30,42 @@ struct value *join_heads(struct value *x)
     return v_reshape(v_move_axis(x, 1, 2), SHAPE(dims[0], dims[2], dims[1] * dims[3]));
 }
 
+struct value *column_range(struct value *x, int64_t start, int64_t count)
+{
+    return v_slice(x, x->shape.rank - 1, start, count, 1);
+}
+
+struct value *per_row(const struct call *call, struct value *x, int64_t batch, const char *what)
+{
+    REQUIRE(call, v_count(x) == batch, "%s must have %" PRId64 " elements, but has shape %s", what,
+            batch, shape_text(&x->shape).text);
+    return v_reshape(x, SHAPE(batch, 1, 1, 1));
+}
+
+void split_projections(const struct call *call, struct value *x, const int64_t *widths,
+                       const int64_t *heads, struct value **parts)
+{
+    int64_t start = 0, total = x->shape.dims[2];
+    for (int i = 0; i < 3; i++) {
+        REQUIRE(call, widths[i] >= 0 && widths[i] <= total - start,
+                "the queries, keys and values do not fit into %" PRId64 " columns", total);
+        parts[i] = split_heads(call, column_range(x, start, widths[i]), heads[i], "a projection");
+        start += widths[i];
+    }
+    REQUIRE(call, start == total,
+            "the queries, keys and values fill only %" PRId64 " of %" PRId64 " columns", start,
+            total);
+}
+
 struct value *after_past(struct value *past, struct value *x)
 {
     /* An empty past is often given with whatever shape came to hand. */
     return past && v_count(past) > 0 ? v_concat((struct value *[]){past, x}, 2, 2) : x;
 }
 
-/* a times b, where neighbouring heads of a share one of b. Their rows become one matrix. */
-static struct value *grouped_matmul(const struct call *call, struct value *a, struct value *b,
-                                    const char *what)
+/* The rows of the heads that share become one matrix. */
+struct value *grouped_matmul(const struct call *call, struct value *a, struct value *b,
+                             const char *what)
 {
     const int64_t *x = a->shape.dims, *y = b->shape.dims;
     REQUIRE(call, x[0] == y[0] && y[1] > 0 && x[1] % y[1] == 0 && x[3] == y[2],
@@ -112,8 +138,9 @@ struct value *window_scores(struct value *scores, struct value *own, int64_t lef
 struct value *attend(const struct call *call, struct value *weights, struct value *value)
 {
     expect_heads(call, value, "the values");
-    return v_cast(grouped_matmul(call, weights, value, "weights and values"),
-                  call->inputs[0]->dtype);
+    enum dtype dtype =
+        dtype_is_float(call->inputs[0]->dtype) ? call->inputs[0]->dtype : value->dtype;
+    return v_cast(grouped_matmul(call, weights, value, "weights and values"), dtype);
 }
 
 struct value *table_rows(const struct call *call, struct value *table, struct value *positions,
@@ -247,125 +274,7 @@ static struct value *lower_flex_attention(struct call *call)
     return attend(call, modify(call, "prob_mod", softmax(scores, AXIS(3))), call->inputs[2]);
 }
 
-/* ---- LinearAttention ---- */
-
-enum {
-    UNROLLED_TOKENS = 16
-};
-
-/* Its state is [batch, heads, key width, value width]. The items are [batch, heads, width]. */
-enum {
-    LINEAR_STATE,
-    LINEAR_QUERY,
-    LINEAR_KEY,
-    LINEAR_VALUE,
-    LINEAR_GATES, /* The decay's factor and the update's rate, where the rule has them. */
-};
-
-static struct value **linear_step(const struct recurrence *recurrence, struct value **inputs)
-{
-    const struct call *call = recurrence->call;
-    struct value *state = inputs[LINEAR_STATE], **gates = inputs + LINEAR_GATES;
-    struct value *key = v_unsqueeze(inputs[LINEAR_KEY], 3);
-    struct value *update = v_unsqueeze(inputs[LINEAR_VALUE], 2);
-    if (call_input(call, 4))
-        state = v_mul(state, v_unsqueeze(*gates++, 3));
-    if (call_input(call, 5)) {
-        struct value *recalled = v_reduce(OP_ADD, v_mul(state, key), AXIS(2));
-        update = v_mul(v_sub(update, recalled), v_unsqueeze(*gates, 3));
-    }
-    struct value **outputs = LOWER_NEW(call->lowering, struct value *, 2);
-    outputs[0] = v_copy(v_add(state, v_mul(key, update)));
-    struct value *query = v_unsqueeze(inputs[LINEAR_QUERY], 2);
-    outputs[1] = v_select(grouped_matmul(call, query, outputs[0], "queries and state"), 2, 0);
-    return outputs;
-}
-
-/* Puts an input [batch, tokens, heads * width] as float32 [tokens, batch, heads, width]. */
-static struct value *by_token(const struct call *call, int index, int64_t heads, const char *what)
-{
-    struct value *x = split_heads(call, call->inputs[index], heads, what);
-    return v_move_axis(v_cast(x, real_dtype(call->inputs[0]->dtype)), 2, 0);
-}
-
-/* Adds the gates that the rule has to the inputs, and returns their number. */
-static int add_gates(const struct call *call, struct value **inputs)
-{
-    enum {
-        GATED_DELTA,
-        LINEAR,
-        GATED,
-        DELTA
-    } rule = attr_choice(call, "update_rule", "gated_delta linear gated delta");
-    struct value *decay = call_input(call, 4), *beta = call_input(call, 5);
-    REQUIRE(call, !decay == (rule == LINEAR || rule == DELTA), "this update_rule %s decay",
-            decay ? "takes no" : "needs");
-    REQUIRE(call, !beta == (rule == LINEAR || rule == GATED), "this update_rule %s beta",
-            beta ? "takes no" : "needs");
-    struct value **gates = inputs + LINEAR_GATES;
-    struct shape shape = inputs[LINEAR_KEY]->shape;
-    if (decay)
-        *gates++ = v_expand(v_unary(OP_EXP, by_token(call, 4, shape.dims[2], "decay")), shape);
-    shape.dims[3] = 1;
-    if (beta)
-        *gates++ = v_expand(by_token(call, 5, beta->shape.dims[2], "beta"), shape);
-    return (int)(gates - inputs) - LINEAR_GATES;
-}
-
-static struct value *lower_linear_attention(struct call *call)
-{
-    int64_t heads = attr_heads(call, "kv_num_heads");
-    struct value *query = by_token(call, 0, attr_heads(call, "q_num_heads"), "the query");
-    struct value *key = by_token(call, 1, heads, "the key");
-    struct value *value = by_token(call, 2, heads, "the value");
-    struct shape shape = SHAPE(key->shape.dims[1], heads, key->shape.dims[3], value->shape.dims[3]);
-    struct value *past = call_input(call, 3);
-    if (!past)
-        past = v_expand(v_like(call->inputs[0], 0), shape);
-    REQUIRE(call, shape_equal(&past->shape, &shape), "past_state must have shape %s, but has %s",
-            shape_text(&shape).text, shape_text(&past->shape).text);
-    REQUIRE(call, value->shape.dims[1] == shape.dims[0], "the key and value differ in batch size");
-
-    struct value *inputs[LINEAR_GATES + 2] = {v_cast(past, query->dtype), query, key, value};
-    int gates = add_gates(call, inputs);
-    struct value **outputs = recur(&(struct recurrence){.call = call,
-                                                        .state_count = 1,
-                                                        .sequence_count = 3 + gates,
-                                                        .result_count = 1,
-                                                        .inputs = inputs,
-                                                        .unroll = UNROLLED_TOKENS,
-                                                        .step = linear_step});
-    call_output(call, 1, v_cast(outputs[0], past->dtype));
-    struct value *y = v_with(OP_MUL, v_move_axis(outputs[1], 0, 2), attention_scale(call, query));
-    return join_heads(v_cast(y, call->inputs[0]->dtype));
-}
-
-/* ---- What keeps a decoder's state between calls ---- */
-
-static struct value *lower_causal_conv(struct call *call)
-{
-    struct value *x = call->inputs[0], *weights = call->inputs[1], *bias = call_input(call, 2);
-    v_expect(x, FLOATS, "the input");
-    int64_t channels = x->shape.dims[1], kept = weights->shape.dims[2] - 1;
-    REQUIRE(call,
-            x->shape.rank == 3 && channels > 0 && kept >= 0 &&
-                shape_equal(&weights->shape, &SHAPE(channels, 1, kept + 1)),
-            "expected an input [batch, channels, length] and weights [channels, 1, size], got %s "
-            "and %s",
-            shape_text(&x->shape).text, shape_text(&weights->shape).text);
-    struct value *past = call_input(call, 3) ? call->inputs[3] : v_like(x, 0);
-    struct value *all = after_past(v_expand(past, SHAPE(x->shape.dims[0], channels, kept)), x);
-    call_output(call, 1, v_slice(all, 2, x->shape.dims[2], kept, 1));
-    if (v_count(x) == 0)
-        return x;
-
-    struct convolution depthwise = {.groups = channels, .strides = {1}, .dilations = {1}};
-    struct value *y = v_convolve(all, weights, &depthwise);
-    if (bias)
-        y = v_add(y, v_reshape(bias, SHAPE(channels, 1)));
-    return attr_choice(call, "activation", "none silu swish") ? v_mul(y, v_unary(OP_SIGMOID, y))
-                                                              : y;
-}
+/* ---- RotaryEmbedding ---- */
 
 static struct value *lower_rotary(struct call *call)
 {
@@ -392,9 +301,6 @@ const struct op attention_ops[] = {
      "is_causal kv_num_heads left_window_size>=25 q_num_heads qk_matmul_output_mode "
      "right_window_size>=25 scale softcap softmax_precision",
      lower_attention},
-    {"CausalConvWithState", 27, 2, 4, 2, "activation", lower_causal_conv},
-    {"LinearAttention", 27, 3, 6, 2, "chunk_size kv_num_heads q_num_heads scale update_rule",
-     lower_linear_attention},
     {"RotaryEmbedding", 23, 3, 4, 1, "interleaved num_heads rotary_embedding_dim", lower_rotary},
     {"ai.onnx.preview.FlexAttention", 1, 3, 3, 1, "prob_mod scale score_mod softmax_precision",
      lower_flex_attention},

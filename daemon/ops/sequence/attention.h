@@ -10,9 +10,19 @@ int64_t attr_heads(const struct call *call, const char *name);
 struct value *split_heads(const struct call *call, struct value *x, int64_t heads,
                           const char *what);
 struct value *join_heads(struct value *x);
+/* `count` positions of the last axis. */
+struct value *column_range(struct value *x, int64_t start, int64_t count);
+/* Splits the last axis of x into queries, keys and values of these widths and numbers of heads. */
+void split_projections(const struct call *call, struct value *x, const int64_t *widths,
+                       const int64_t *heads, struct value **parts);
+/* One number for each row of a batch, shaped to broadcast against the scores. */
+struct value *per_row(const struct call *call, struct value *x, int64_t batch, const char *what);
 /* The tokens of `past`, which may be NULL, and then those of x. */
 struct value *after_past(struct value *past, struct value *x);
 
+/* a times b, where neighbouring heads of a share one of b. */
+struct value *grouped_matmul(const struct call *call, struct value *a, struct value *b,
+                             const char *what);
 /* The `scale` attribute, or the usual one for these queries. */
 double attention_scale(const struct call *call, const struct value *query);
 /* float32 [batch, heads, queries, keys]. Neighbouring query heads may share a head of keys. */

@@ -3,9 +3,10 @@
  * together, as the first axis of each state and item: [directions, batch, width].
  */
 #include <string.h>
-#include <strings.h>
 
+#include "ops/common/activate.h"
 #include "ops/common/recurrence.h"
+#include "ops/quantized/quantize.h"
 
 enum cell {
     CELL_RNN,
@@ -28,93 +29,14 @@ enum {
     INPUT_HIDDEN,
     INPUT_CELL,
     INPUT_PEEPHOLES,
+    INPUT_W_SCALE, /* In DynamicQuantizeLSTM. Its zero point follows each. */
+    INPUT_R_SCALE = INPUT_W_SCALE + 2,
 };
 
 enum {
     UNROLLED_STEPS = 16,
     MOST_ACTIVATIONS = 3, /* In one direction. */
 };
-
-/* ---- Activations ---- */
-
-enum function {
-    RELU,
-    TANH,
-    SIGMOID,
-    AFFINE,
-    LEAKY_RELU,
-    THRESHOLDED_RELU,
-    SCALED_TANH,
-    HARD_SIGMOID,
-    ELU,
-    SOFTSIGN,
-    SOFTPLUS,
-};
-
-static const struct activation {
-    const char *name;
-    int parameters;
-    double alpha, beta;
-    enum function function;
-} activations[] = {
-    {"Relu", 0, 0, 0, RELU},
-    {"Tanh", 0, 0, 0, TANH},
-    {"Sigmoid", 0, 0, 0, SIGMOID},
-    {"Affine", 2, 1, 0, AFFINE},
-    {"LeakyRelu", 1, 0.01, 0, LEAKY_RELU},
-    {"ThresholdedRelu", 1, 1, 0, THRESHOLDED_RELU},
-    {"ScaledTanh", 2, 1, 1, SCALED_TANH},
-    {"HardSigmoid", 2, 0.2, 0.5, HARD_SIGMOID},
-    {"Elu", 1, 1, 0, ELU},
-    {"Softsign", 0, 0, 0, SOFTSIGN},
-    {"Softplus", 0, 0, 0, SOFTPLUS},
-};
-
-static struct value *apply(const struct activation *f, struct value *x)
-{
-    switch (f->function) {
-    case RELU:
-        return v_with(OP_MAX, x, 0);
-    case TANH:
-        return v_unary(OP_TANH, x);
-    case SIGMOID:
-        return v_unary(OP_SIGMOID, x);
-    case AFFINE:
-        return v_with(OP_ADD, v_with(OP_MUL, x, f->alpha), f->beta);
-    case LEAKY_RELU:
-        return v_where(v_with(OP_LESS, x, 0), v_with(OP_MUL, x, f->alpha), x);
-    case THRESHOLDED_RELU:
-        return v_where(v_with(OP_GREATER, x, f->alpha), x, v_like(x, 0));
-    case SCALED_TANH:
-        return v_with(OP_MUL, v_unary(OP_TANH, v_with(OP_MUL, x, f->beta)), f->alpha);
-    case HARD_SIGMOID:
-        return v_clamp(v_with(OP_ADD, v_with(OP_MUL, x, f->alpha), f->beta), 0, 1);
-    case ELU:
-        return v_where(v_with(OP_LESS, x, 0), v_with(OP_MUL, v_unary(OP_EXPM1, x), f->alpha), x);
-    case SOFTSIGN:
-        return v_div(x, v_with(OP_ADD, v_unary(OP_ABS, x), 1));
-    default:
-        return v_add(v_with(OP_MAX, x, 0),
-                     v_unary(OP_LOG1P, v_unary(OP_EXP, v_unary(OP_NEG, v_unary(OP_ABS, x)))));
-    }
-}
-
-static struct activation find_activation(const struct call *call, const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(activations); i++)
-        if (strcasecmp(name, activations[i].name) == 0)
-            return activations[i];
-    UNSUPPORTED(call, "the activation \"%s\" is not supported", name);
-}
-
-/* Each function takes the next of a list's values, if it needs one and one is left. */
-static void take_parameter(struct floats *list, bool needed, double *parameter)
-{
-    if (needed && list->count > 0) {
-        *parameter = *list->items++;
-        list->count--;
-    }
-}
 
 /* ---- Cells ---- */
 
@@ -135,18 +57,18 @@ static struct value *direction_numbers(const struct layer *layer)
     return v_coordinate(layer->call->lowering, 3, 0, layer->directions);
 }
 
-static struct value *activate(const struct layer *layer, int slot, struct value *x)
+static struct value *apply(const struct layer *layer, int slot, struct value *x)
 {
-    const struct activation *f = &layer->activations[0][slot];
-    const struct activation *g = &layer->activations[layer->directions - 1][slot];
-    if (f->function == g->function && f->alpha == g->alpha && f->beta == g->beta)
-        return apply(f, x);
-    return v_where(v_with(OP_EQUAL, direction_numbers(layer), 0), apply(f, x), apply(g, x));
+    struct activation f = layer->activations[0][slot];
+    struct activation g = layer->activations[layer->directions - 1][slot];
+    if (f.kind == g.kind && f.alpha == g.alpha && f.beta == g.beta)
+        return activate(f, x);
+    return v_where(v_with(OP_EQUAL, direction_numbers(layer), 0), activate(f, x), activate(g, x));
 }
 
 static struct value *gate(const struct layer *layer, int slot, struct value *x)
 {
-    return activate(layer, slot, layer->clip > 0 ? v_clamp(x, -layer->clip, layer->clip) : x);
+    return apply(layer, slot, layer->clip > 0 ? v_clamp(x, -layer->clip, layer->clip) : x);
 }
 
 /* The columns of x that belong to `count` gates from `first` on. */
@@ -193,7 +115,7 @@ static void lstm_cell(const struct layer *layer, struct value *x, struct value *
     struct value *candidate = gate(layer, 1, columns(layer, sums, 3, 1));
     /* Stored, or each step's kernel would take in those of all the steps before it. */
     states[1] = v_copy(v_add(v_mul(forget, states[1]), v_mul(input, candidate)));
-    states[0] = v_mul(lstm_gate(layer, sums, 1, states[1]), activate(layer, 2, states[1]));
+    states[0] = v_mul(lstm_gate(layer, sums, 1, states[1]), apply(layer, 2, states[1]));
 }
 
 static const struct cell_kind {
@@ -226,6 +148,15 @@ static struct value **step(const struct recurrence *recurrence, struct value **i
 
 /* ---- The layer ---- */
 
+/* Each function takes the next of a list's values, if it needs one and one is left. */
+static void take_parameter(struct floats *list, bool needed, double *parameter)
+{
+    if (needed && list->count > 0) {
+        *parameter = *list->items++;
+        list->count--;
+    }
+}
+
 static void read_activations(struct layer *layer)
 {
     const struct call *call = layer->call;
@@ -239,7 +170,7 @@ static void read_activations(struct layer *layer)
     struct floats betas = attr_floats(call, "activation_beta");
     for (int i = 0; i < count; i++) {
         struct activation *f = &layer->activations[i / each][i % each];
-        *f = find_activation(call, names ? names->strings[i] : cell->activations[i % each]);
+        *f = activation_named(call, names ? names->strings[i] : cell->activations[i % each]);
         take_parameter(&alphas, f->parameters >= 1, &f->alpha);
         take_parameter(&betas, f->parameters >= 2, &f->beta);
     }
@@ -371,6 +302,35 @@ static struct value *lower_layer(struct call *call)
     return layer.batch_first ? v_move_axis(y, 2, 0) : y;
 }
 
+/* W or R as LSTM has it, from [directions, depth, gates * hidden] in bytes. */
+static struct value *dequantized(const struct call *call, int index, int scale)
+{
+    struct value *x = call->inputs[index], *parameters[2];
+    REQUIRE(call, x->shape.rank == 3, "W and R must have 3 dimensions, not %d", x->shape.rank);
+    for (int i = 0; i < 2; i++) {
+        struct value *given = call_input(call, scale + i);
+        REQUIRE(call, given && (given->shape.rank == 1 || given->shape.rank == 2),
+                "input %d must have a number for each direction, or each of its columns",
+                scale + i);
+        parameters[i] = v_unsqueeze(given->shape.rank == 1 ? v_unsqueeze(given, 1) : given, 1);
+    }
+    return v_move_axis(dequantize(x, parameters[0], parameters[1]), 1, 2);
+}
+
+/* The input and the states stay floats: rounding them to bytes would cost time and accuracy. */
+static struct value *lower_quantized_lstm(struct call *call)
+{
+    struct value *inputs[INPUT_W_SCALE];
+    for (int i = 0; i < INPUT_W_SCALE; i++)
+        inputs[i] = call_input(call, i);
+    inputs[INPUT_W] = dequantized(call, INPUT_W, INPUT_W_SCALE);
+    inputs[INPUT_R] = dequantized(call, INPUT_R, INPUT_R_SCALE);
+    struct call plain = *call;
+    plain.inputs = inputs;
+    plain.input_count = INPUT_W_SCALE;
+    return lower_layer(&plain);
+}
+
 #define LAYER_ATTRIBUTES                                                                  \
     "activation_alpha activation_beta activations clip direction hidden_size layout>=14 " \
     "output_sequence<7"
@@ -379,5 +339,7 @@ const struct op recurrent_ops[] = {
     {"RNN", 1, 3, 6, 2, LAYER_ATTRIBUTES, lower_layer, CELL_RNN},
     {"GRU", 1, 3, 6, 2, LAYER_ATTRIBUTES " linear_before_reset", lower_layer, CELL_GRU},
     {"LSTM", 1, 3, 8, 3, LAYER_ATTRIBUTES " input_forget", lower_layer, CELL_LSTM},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, 12, 3, LAYER_ATTRIBUTES " input_forget",
+     lower_quantized_lstm, CELL_LSTM},
     {0},
 };

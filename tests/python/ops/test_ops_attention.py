@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from oracle import Weight, ints, node_model, onnx_runtime, seeded
+from oracle import Oracle, Weight, ints, node_model, onnx_runtime, seeded
 
 BATCH, TOKENS, PAST, HEADS, WIDTH = 2, 5, 3, 4, 16
 HIDDEN = HEADS * WIDTH
@@ -94,6 +94,74 @@ def test_multi_head_attention(oracle, rest, attrs, outputs):
     oracle.check("com.microsoft.MultiHeadAttention", [tokens(), *rest], attrs, outputs=outputs)
 
 
+def test_a_mask_with_offsets_or_for_the_longest_text(client):
+    op, attrs = "com.microsoft.Attention", {"num_heads": HEADS}
+    inputs, check = [tokens(7), seeded(7, 3 * HIDDEN) / 4, seeded(3 * HIDDEN)], Oracle(client).check
+    check(op, [*inputs, int32(5, 2, 0, 5, 10, 0, 5, 10)], attrs)
+    # ONNX Runtime's CPU provider takes only the part that is used.
+    mask = padding(BATCH, 1, 9, 9) | np.eye(9, dtype=np.int32)
+    expected = onnx_runtime(*node_model(op, [*inputs, mask[:, 0, :TOKENS, :TOKENS]], attrs))
+    check(op, [*inputs, mask], attrs, expected=expected)
+
+
+def test_self_attention_that_rotates_and_shares_its_buffer(client):
+    """ONNX Runtime's CPU provider does neither, so it takes the steps apart."""
+
+    def step(op, inputs, outputs=1, **attrs):
+        model = node_model(
+            f"com.microsoft.{op}", inputs, {"num_heads": HEADS, **attrs}, outputs=outputs
+        )
+        return onnx_runtime(*model)
+
+    x, weights, bias = tokens(7), seeded(7, 3 * HIDDEN) / 4, seeded(3 * HIDDEN)
+    angles = np.float32(np.arange(9)[:, None] / 10000 ** (np.arange(4) / 4))
+    parts = np.split(x @ weights + bias, 3, axis=-1)
+    for i in range(2):
+        inputs = [parts[i], ints(PAST), np.cos(angles), np.sin(angles)]
+        [parts[i]] = step("RotaryEmbedding", inputs, rotary_embedding_dim=8)
+    past = np.stack([cache(9), cache(9, seed=1)])
+    inputs = [*parts, None, None, None, *past[..., :PAST, :]]
+    y, *present = step("MultiHeadAttention", inputs, 3, unidirectional=1)
+    present = np.concatenate([present, past[..., PAST + TOKENS :, :]], axis=3)
+
+    attrs = {"num_heads": HEADS, "unidirectional": 1, "past_present_share_buffer": 1}
+    attrs |= {"do_rotary": 1, "rotary_embedding_dim": 8}
+    inputs = [x, weights, bias, None, past, None, int32(PAST)]
+    Oracle(client).check("com.microsoft.Attention", inputs, attrs, outputs=2, expected=[y, present])
+
+
+@pytest.mark.parametrize("op", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
+@pytest.mark.parametrize(
+    ("mask", "bias", "beams", "outputs"),
+    [
+        (None, None, None, 3),
+        (int32([1, 0, 1, 1], [0, 1, 1, 1]), seeded(1, HEADS, 1, PAST + 1), None, 4),
+        (None, None, padding(1, BATCH, 6), 3),
+    ],
+)
+def test_decoding_with_a_buffer_of_fixed_size(oracle, op, mask, bias, beams, outputs):
+    new, past = [tokens(count=1, seed=seed) for seed in range(3)], [cache(6), cache(6, seed=1)]
+    for buffer in past:
+        buffer[:, :, PAST:] = np.nan
+    attrs, rest = {"num_heads": HEADS}, [mask, bias, *past, int32(PAST)]
+    if op == "MultiHeadAttention":
+        inputs = [*new, seeded(3 * HIDDEN), *rest, beams]
+    else:
+        inputs = [*new, *rest, int32(1 if beams is None else BATCH), beams, seeded(3 * HIDDEN)]
+        attrs |= {"past_present_share_buffer": 1, "output_qk": int(outputs == 4)}
+    model, feeds = node_model(f"com.microsoft.{op}", inputs, attrs, outputs=outputs)
+    model.graph.output[-1].type.tensor_type.elem_type = model.graph.input[
+        0
+    ].type.tensor_type.elem_type
+    oracle.check_model(model, feeds)
+
+
+def test_a_full_buffer_is_refused(client):
+    inputs = [*[tokens(count=1)] * 3, None, None, None, cache(3), cache(3), int32(3)]
+    op, attrs = "com.microsoft.MultiHeadAttention", {"num_heads": HEADS}
+    Oracle(client).refuses(op, inputs, attrs, match="past_sequence_length 3 is outside")
+
+
 @pytest.mark.parametrize("apart", [0, 1])
 def test_packed_multi_head_attention(oracle, apart):
     """ONNX Runtime's CPU provider takes only the unpacked form."""
@@ -164,6 +232,21 @@ def test_group_query_attention_with_positions_bias_and_sinks(oracle):
 )
 def test_rotary_embedding(oracle, x, at, pairs, attrs):
     oracle.check("com.microsoft.RotaryEmbedding", [x, at, *waves(pairs)], attrs)
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [
+        ("RotaryEmbedding", {"scale": 2.0, "is_packed_batching": 1}),
+        ("MRotaryEmbedding", {"mrope_section": [1, 3, 2], "scale": 2.0}),
+        ("MRotaryEmbedding", {"mrope_section": [3, 2, 1], "mrope_layout": 1, "interleaved": 1}),
+    ],
+)
+def test_rotary_options(client, op, attrs):
+    at = seeded(3, BATCH, TOKENS, dtype=np.int64, low=0, high=20)
+    inputs = [tokens(), at if "mrope_section" in attrs else at[0], *waves(6)]
+    attrs = {"num_heads": HEADS, "rotary_embedding_dim": 12, **attrs}
+    Oracle(client).check(f"com.microsoft.{op}", inputs, attrs)
 
 
 def test_long_linear_attention(oracle):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from oracle import Weight, seeded
+from oracle import Oracle, Weight, seeded
 
 
 def parts(z):
@@ -35,6 +35,29 @@ def test_dft(oracle, length, width, attrs, transform):
     x = seeded(2, 9, 3, width)
     expected = parts(transform(numbers(x), length, 1))[..., : 1 if len(attrs) == 2 else 2]
     oracle.check("DFT", [x, np.array(length), np.array(1)], attrs, expected=[expected])
+
+
+@pytest.mark.parametrize(
+    ("length", "dtype"),
+    [
+        (16384, np.float32),
+        (2 * 3 * 37 * 41, np.float32),
+        (3 * 4099, np.float32),
+        (1031, np.float64),
+    ],
+)
+def test_long_dft(client, length, dtype):
+    """Small factors, middling ones, and a large prime. The error is a few roundings of the norm."""
+    x = seeded(2, length, 2, dtype=dtype)
+    z = np.fft.fft(numbers(x))
+    expected = np.stack([z.real, z.imag], axis=-1).astype(dtype)
+    bound = 20 * np.finfo(dtype).eps * np.sqrt(length)
+    Oracle(client).check("DFT", [x], expected=[expected], rtol=0, atol=bound)
+
+
+def test_long_frames(client):
+    inputs = [seeded(1, 3000, 1) / 8, np.array(500), Weight(np.hanning(1024).astype(np.float32))]
+    Oracle(client).check("STFT", inputs)
 
 
 @pytest.mark.parametrize(("width", "onesided"), [(1, 1), (1, 0), (2, 0)])
