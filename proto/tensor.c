@@ -18,7 +18,7 @@ size_t wire_tensor_count(const struct wire_tensor *tensor)
 
 void pack_tensor(struct packer *packer, const struct wire_tensor *tensor)
 {
-    pack_map(packer, tensor->place == TENSOR_SHARED ? 4 : 3);
+    pack_map(packer, tensor->place == TENSOR_SHARED || tensor->donate ? 4 : 3);
     pack_string_entry(packer, "dtype", dtype_name(tensor->dtype));
     pack_string(packer, "shape");
     pack_array(packer, (size_t)tensor->rank);
@@ -29,6 +29,8 @@ void pack_tensor(struct packer *packer, const struct wire_tensor *tensor)
         pack_uint_entry(packer, "offset", tensor->offset);
     } else if (tensor->place == TENSOR_RESIDENT) {
         pack_uint_entry(packer, "resident", tensor->id);
+        if (tensor->donate)
+            pack_bool_entry(packer, "donate", true);
     } else {
         pack_string(packer, "data");
         pack_borrowed_bin(packer, tensor->data, tensor->size);

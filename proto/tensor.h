@@ -24,6 +24,7 @@ struct wire_tensor {
     const msgpack_object *values; /* TENSOR_LISTED; one for each element. */
     uint64_t id;                  /* Of the shared memory or the resident tensor. */
     uint64_t offset;              /* TENSOR_SHARED. */
+    bool donate;                  /* TENSOR_RESIDENT. Only packed. */
 };
 
 struct tensor_fault {

@@ -203,6 +203,17 @@ void tk_input_from(tk_request *request, const char *name, const tk_tensor *outpu
                  output->wire.data);
 }
 
+void tk_input_donate(tk_request *request, const char *name, const tk_tensor *output)
+{
+    if (!request || !output || output->wire.place != TENSOR_RESIDENT) {
+        tk_input_from(request, name, output);
+        return;
+    }
+    tk_tensor donated = *output;
+    donated.wire.donate = true;
+    add_input(request, name, &donated);
+}
+
 void tk_input_omitted(tk_request *request)
 {
     if (request)

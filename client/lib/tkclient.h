@@ -168,6 +168,11 @@ void tk_input(tk_request *request, const char *name, tk_dtype dtype, int rank, c
  * memory, no data moves. Its reply must live for as long as this request is being sent.
  */
 void tk_input_from(tk_request *request, const char *name, const tk_tensor *output);
+/*
+ * The same, but gives a resident tensor up, so that a key-value cache can be updated in place. It
+ * is gone once the daemon has accepted the request, even if that then fails.
+ */
+void tk_input_donate(tk_request *request, const char *name, const tk_tensor *output);
 /* Skips an optional input of an op. */
 void tk_input_omitted(tk_request *request);
 

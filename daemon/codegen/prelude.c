@@ -227,6 +227,7 @@ static void write_fold(struct launch *launch)
         write_function(launch, prim->roots[ROOT_TERM], dtype, lanes, "term()");
     write_function(launch, prim->roots[ROOT_SEED], dtype, lanes, "seed()");
     write_function(launch, prim->roots[ROOT_KEY], DTYPE_INT32, false, "key()");
+    write_function(launch, prim->roots[ROOT_FILLED], DTYPE_INT32, false, "filled_keys()");
     for (int i = 0; i < launch->part_count; i++)
         write_function(launch, launch->parts[i], dtype, lanes, i ? "part1()" : "part0()");
     write_factor(launch, ROOT_LEFT, "left");

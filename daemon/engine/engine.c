@@ -159,6 +159,7 @@ static struct cached_plan *build_plan(struct engine *engine, struct task *task)
                                    {task->graph, task->wanted, task->output_count},
                                    task->paused_by,
                                    engine->gpu.info.limits};
+    request.start.donates = task->donates;
     request.limits.variants = task->variants;
     request.limits.plain = task->plain;
     if (task->paused_by) {
@@ -209,11 +210,15 @@ static bool check_size(const struct engine *engine, const struct cached_plan *ca
     return true;
 }
 
-static bool carries_much(const struct plan *plan)
+/* Only a lone request's resident tensors are bound where they lie. */
+static bool is_better_alone(const struct task *task, const struct plan *plan)
 {
-    for (int i = 0; i < plan->region_count; i++)
-        if (plan->regions[i].kind == REGION_PORT && plan->regions[i].bytes > LARGEST_STAGED_PORT)
+    for (int i = 0; i < plan->region_count; i++) {
+        const struct region *region = &plan->regions[i];
+        if (region->updated ||
+            (task->paused_by && region->kind == REGION_PORT && region->bytes > LARGEST_STAGED_PORT))
             return true;
+    }
     return false;
 }
 
@@ -232,7 +237,7 @@ size_t engine_prepare(struct engine *engine, struct task *task, struct planning_
     costs->elsewhere_ns += task->prepared->planning_ns;
     task->prepared->planning_ns = 0;
     const struct plan *plan = task->prepared->plan;
-    if (task->profiled || task->low_memory || (task->paused_by && carries_much(plan)))
+    if (task->profiled || task->low_memory || is_better_alone(task, plan))
         return 1;
     /* Half, so that an urgent batch can start while this one is under way. */
     size_t room = MIN(memory_available(&engine->memory), MAX_BUFFER_BYTES) / 2;

@@ -158,17 +158,81 @@ static bool absorb_product(const struct dataflow *flow, struct prim *trial,
            stays_along(trial, ROOT_LEFT, ROLE_SERIAL) && stays_along(trial, ROOT_KEYS, ROLE_ROW);
 }
 
+/* Takes in the map that writes a load, if there is just one. */
+static bool absorb_writer(const struct dataflow *flow, struct prim *trial, int load)
+{
+    if (!is_op(trial, load, OP_LOAD))
+        return false;
+    const struct view *view = &trial->exprs[load].view;
+    const struct usage *usage = usage_of(flow, view);
+    const struct prim *map = usage->writers == 1 ? flow->prims[usage->writer] : NULL;
+    return map && view->storage->source == SOURCE_COMPUTED && map->kind == PRIM_MAP &&
+           map->roots[ROOT_PLACE] == NO_EXPR && compose_producer(trial, load, map);
+}
+
+static bool counts_keys(const struct prim *prim, int expr)
+{
+    if (!is_op(prim, expr, OP_LOAD))
+        return false;
+    const struct view *view = &prim->exprs[expr].view;
+    for (int dim = 0; dim < prim->rank; dim++)
+        if (view->strides[dim] != (dim == prim->rank - 1))
+            return false;
+    return view->storage->source == SOURCE_INDEX && view->offset == 0;
+}
+
+/* Whether scores are -inf, and values 0, unless one condition holds. */
+static bool masks_both(const struct prim *prim)
+{
+    int scores = prim->roots[ROOT_TERM], values = prim->roots[ROOT_RIGHT];
+    return is_number(prim, argument(prim, scores, OP_WHERE, 2), -INFINITY) &&
+           is_number(prim, argument(prim, values, OP_WHERE, 2), 0) &&
+           argument(prim, scores, OP_WHERE, 0) == argument(prim, values, OP_WHERE, 0) &&
+           is_op(prim, argument(prim, values, OP_WHERE, 1), OP_LOAD);
+}
+
+/* Keys that are masked in both ways from some length on add nothing, and need not be visited. */
+static bool stop_at_length(const struct dataflow *flow, struct prim *trial)
+{
+    int *roots = trial->roots;
+    if (!absorb_writer(flow, trial, roots[ROOT_RIGHT]) || !masks_both(trial) ||
+        !absorb_writer(flow, trial, argument(trial, roots[ROOT_TERM], OP_WHERE, 0)))
+        return false;
+    int filled = argument(trial, roots[ROOT_TERM], OP_WHERE, 0);
+    roots[ROOT_FILLED] = argument(trial, filled, OP_LESS, 1);
+    if (!counts_keys(trial, argument(trial, filled, OP_LESS, 0)) ||
+        !is_op(trial, roots[ROOT_FILLED], OP_LOAD))
+        return false;
+    roots[ROOT_TERM] = argument(trial, roots[ROOT_TERM], OP_WHERE, 1);
+    roots[ROOT_RIGHT] = argument(trial, roots[ROOT_RIGHT], OP_WHERE, 1);
+    prim_prune(trial);
+    return trial->exprs[roots[ROOT_FILLED]].dtype == DTYPE_INT32 &&
+           stays_along(trial, ROOT_RIGHT, ROLE_ROW) && stays_along(trial, ROOT_FILLED, ROLE_ROW) &&
+           stays_along(trial, ROOT_FILLED, ROLE_COLUMN) &&
+           stays_along(trial, ROOT_FILLED, ROLE_SERIAL);
+}
+
+static bool adopt_if_it_fits(struct dataflow *flow, struct prim *matmul, const struct prim *trial)
+{
+    bool fits = fits_one_kernel(flow, trial) && kernel_for(trial, flow->limits);
+    if (fits)
+        adopt(flow, matmul, trial);
+    return fits;
+}
+
 static void try_attention(struct dataflow *flow, struct prim *matmul)
 {
-    struct trial_prim room;
+    struct trial_prim room, shorter;
     struct prim *trial = trial_from(&room, matmul);
     struct absorbed absorbed = {{matmul}, 1};
     trial->kind = PRIM_ATTENTION;
     trial->roots[ROOT_TERM] = trial->roots[ROOT_LEFT];
     trial->roots[ROOT_LEFT] = NO_EXPR;
-    if (absorb_softmax(flow, trial, &absorbed) && absorb_product(flow, trial, &absorbed) &&
-        fits_one_kernel(flow, trial) && kernel_for(trial, flow->limits))
-        adopt(flow, matmul, trial);
+    if (!absorb_softmax(flow, trial, &absorbed) || !absorb_product(flow, trial, &absorbed))
+        return;
+    if (!stop_at_length(flow, trial_from(&shorter, trial)) ||
+        !adopt_if_it_fits(flow, matmul, &shorter.prim))
+        adopt_if_it_fits(flow, matmul, trial);
 }
 
 void fuse_attention(struct dataflow *flow)

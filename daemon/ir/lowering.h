@@ -15,6 +15,7 @@ struct lowering_options {
     size_t operand_bytes; /* The most of a storage that one operand may reach. */
     bool winograd;        /* It pays to trade products for sums. */
     bool plain;           /* Take no shortcut that needs finite numbers. */
+    bool donates;         /* Caches are to be updated in place. */
 };
 
 struct lowering {

@@ -40,6 +40,7 @@ struct storage {
     int id;                           /* Counts up from 0 within a segment. */
     int packed_bits;                  /* See element.h. No primitive writes what is packed. */
     int port;                         /* SOURCE_PORT. */
+    bool updated;                     /* A port that stands for its own copy. */
     const void *data;                 /* SOURCE_HOST. */
     const struct constant *constant;  /* Whose data that is, if the graph's. */
     const struct border_note *border; /* If it holds another value with a constant round it. */
@@ -97,7 +98,8 @@ enum root {
     ROOT_PRIOR,
     ROOT_LEFT, /* These three, the factors, are loads, of which this may be padded. */
     ROOT_RIGHT,
-    ROOT_KEYS, /* Attention's LEFT and KEYS have their depth as their views' `span`. */
+    ROOT_KEYS,   /* Attention's LEFT and KEYS have their depth as their views' `span`. */
+    ROOT_FILLED, /* How many of its keys count, if not all. The same for all rows of a matrix. */
     ROOT_COUNT,
 };
 

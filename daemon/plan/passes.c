@@ -6,7 +6,9 @@
 #include "fuse/attention.h"
 #include "fuse/fuse.h"
 #include "fuse/relocate.h"
+#include "fuse/repeats.h"
 #include "fuse/rows.h"
+#include "fuse/update.h"
 #include "kernels/table.h"
 #include "ops/ops.h"
 #include "plan/dispatch.h"
@@ -62,6 +64,8 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     survey_prims(flow, &end);
     fuse_prims(flow);
     relocate_storages(flow);
+    merge_repeats(flow);
+    update_ports(flow);
     if (trace)
         print_fused(trace, flow);
     return end;
@@ -97,12 +101,14 @@ static bool try_passes(struct planner *planner, const struct segment_start *star
     return true;
 }
 
-static struct lowering_options lowering_options(const struct device_limits *limits)
+static struct lowering_options lowering_options(const struct segment_start *start,
+                                                const struct device_limits *limits)
 {
     return (struct lowering_options){
         .operand_bytes = limits->binding_bytes,
         .winograd = limits->variants.of[CHOICE_WINDOWS] == WINDOWS_WINOGRAD,
         .plain = limits->plain,
+        .donates = start->donates,
     };
 }
 
@@ -121,7 +127,7 @@ struct plan *plan_trace(const struct segment_start *start, const struct device_l
     struct lowering lowering = {.arena.limit = plan->arena.limit,
                                 .escape = &escape,
                                 .kept = &plan->arena,
-                                .options = lowering_options(limits),
+                                .options = lowering_options(start, limits),
                                 .error = error};
     struct planner planner = {&lowering, limits, plan, .flow = {&lowering, limits},
                               .codegen = {&lowering}};

@@ -75,7 +75,7 @@ struct life {
 
 static void place(struct heap *heap, struct region *region, struct life *life)
 {
-    if (!life->placed && region->kind != REGION_WEIGHT)
+    if (!life->placed && region->kind != REGION_WEIGHT && !region->updated)
         region->offset = heap_take(heap, region->bytes);
     life->placed = true;
 }
@@ -90,7 +90,8 @@ static void place_for_dispatch(struct plan *plan, const struct dispatch *dispatc
     for (int i = 0; i < dispatch->binding_count; i++) {
         int id = dispatch->bindings[i].region;
         const struct region *region = &plan->regions[id];
-        if (--lives[id].uses_left == 0 && region->kind != REGION_WEIGHT && !region->exported)
+        if (--lives[id].uses_left == 0 && region->kind != REGION_WEIGHT && !region->exported &&
+            !region->updated)
             heap_give(heap, span_of(region));
     }
 }
@@ -111,7 +112,13 @@ void place_regions(struct planner *planner)
             place(&heap, &plan->regions[id], &lives[id]);
     for (const struct dispatch *dispatch = plan->dispatches; dispatch; dispatch = dispatch->next)
         place_for_dispatch(plan, dispatch, &heap, lives);
-    plan->request_bytes = heap.top;
+    for (struct region *at = plan->regions; at < plan->regions + plan->region_count; at++) {
+        if (at->updated) {
+            at->offset = heap.top + plan->updated_bytes;
+            plan->updated_bytes += at->bytes;
+        }
+    }
+    plan->request_bytes = heap.top + plan->updated_bytes;
 }
 
 enum {

@@ -31,6 +31,7 @@ struct region {
     int port;
     int packed_bits; /* As its storage's. */
     bool written;    /* By a dispatch. */
+    bool updated;    /* A port that is written, but must not change for others who hold it. */
     bool exported;   /* Read after the last dispatch. */
     bool bound;      /* By a dispatch of the run; other weights only serve to compute those. */
 
@@ -71,6 +72,7 @@ struct plan {
     int region_count, result_count, carried_count, fault_count;
     struct region *regions;
     size_t request_bytes; /* Of device memory for each request, weights aside. */
+    size_t updated_bytes; /* The end of that, which is not needed if all are updated in place. */
     bool scatters;        /* Where it writes depends on its data. */
     int status;           /* A region, if there are faults. */
     struct fault *faults;

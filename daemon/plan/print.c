@@ -45,8 +45,9 @@ static void print_prim(FILE *out, const struct prim *prim, const char *note)
     };
     static const char *const kinds[] = {"map", "reduce", "scan", "matmul", "row", "attend"};
     static const char *const roles[ROLE_COUNT] = {"", "r", "c", "s"};
-    static const char *const roots[ROOT_COUNT] = {
-        " =", "; place", ";", "; seed", "; key", "; prior", "; left", "; right", "; keys"};
+    static const char *const roots[ROOT_COUNT] = {" =",     "; place", ";",      "; seed",
+                                                  "; key",  "; prior", "; left", "; right",
+                                                  "; keys", "; filled"};
     (void)fprintf(out, "  %-6s [", kinds[prim->kind]);
     for (int i = 0; i < prim->rank; i++)
         (void)fprintf(out, "%s%" PRId64 "%s", i ? " " : "", prim->dims[i].extent,

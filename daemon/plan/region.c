@@ -51,6 +51,7 @@ int region_for(struct planner *planner, const struct storage *storage)
     planner->regions[storage->id] = id + 1;
     struct region *region = &planner->plan->regions[id];
     region->written = usage->writers > 0;
+    region->updated = storage->updated;
     region->exported = usage->exported && region->written;
     if (storage->source == SOURCE_PORT)
         region->port = storage->port;

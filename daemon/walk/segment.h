@@ -22,6 +22,7 @@ struct segment_start {
     const struct tensor *answer;         /* with the result of the one before. */
     size_t memory_limit; /* If not 0, planning fails with `too_large` rather than take more. */
     bool widened_inputs; /* Narrow inputs come in whole words, as resident ones are, not packed. */
+    bool donates;        /* The request gives up some of its inputs. */
 };
 
 struct segment_end {

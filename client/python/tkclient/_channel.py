@@ -47,18 +47,29 @@ class _Transfer:
     def __init__(self, connection: Connection, segment: Segment | None) -> None:
         self.connection, self.segment = connection, segment
         self.used = 0
+        self.donated: list[Map] = []
 
     def encode(self, tensor: Input | Map) -> Map | None:
         if tensor is None or isinstance(tensor, dict):
             return tensor
         if isinstance(tensor, Resident):
-            return tensor._on(self.connection)
+            return self._encode_resident(tensor)
         if not self.segment or not tensor.size:
             return inline(tensor)
         offset, self.used = self.used, self.used + _aligned(tensor.nbytes)
         data = pack(tensor) if is_packed(tensor.dtype) else tensor
         np.ndarray(data.shape, data.dtype, self.segment.memory, offset)[...] = data
         return header(tensor) | {"shm": self.segment.id, "offset": offset}
+
+    def _encode_resident(self, tensor: Resident) -> Map:
+        if tensor._donated and any(tensor._reference is given for given in self.donated):
+            return tensor._reference
+        reference = tensor._on(self.connection)
+        if not tensor._donated:
+            return reference
+        tensor._collect.detach()
+        self.donated.append(reference)
+        return reference | {"donate": True}
 
     def room(self) -> Map | None:
         if not self.segment or self.used == len(self.segment.memory):
@@ -112,6 +123,7 @@ class Channel:
         def decode(reply: Map | Error) -> Any:
             try:
                 outputs = _each(transfer.decode, unwrap(reply)["outputs"])
+                transfer.donated.clear()
                 self._output_bytes[subject] = _footprint(_values(outputs))
                 return outputs
             finally:
@@ -125,6 +137,8 @@ class Channel:
             raise
 
     def _finish(self, transfer: _Transfer, reusable: bool) -> None:
+        while transfer.donated:  # the daemon still has them if it refused the request outright
+            self.connection.send_later("tensor.free", transfer.donated.pop())
         segment, transfer.segment = transfer.segment, None
         if segment and reusable:
             self._pool.give_back(segment)

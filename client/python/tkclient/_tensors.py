@@ -24,6 +24,7 @@ class Resident:
         self.shape: tuple[int, ...] = tuple(tensor["shape"])
         self._connection = connection
         self._reference = {"resident": tensor["resident"]}
+        self._donated = False
         self._collect = weakref.finalize(
             self, connection.send_later, "tensor.free", self._reference
         )
@@ -37,13 +38,18 @@ class Resident:
         (output,) = self._connection.call("op", arguments)["outputs"]
         return from_buffer(output, output["data"])
 
+    def donate(self) -> "Resident":
+        """Gives it up to the next request that has it as an input, which may update it in place."""
+        self._donated = True
+        return self
+
     def free(self) -> None:
         if self._collect.detach() and self._connection.is_open():
             self._connection.call("tensor.free", self._reference)
 
     def _on(self, connection: Connection) -> Map:
         if not self._collect.alive:
-            raise Error("not_found", f"{self} has been freed")
+            raise Error("not_found", f"{self} has been freed or donated")
         if not self._connection.is_open():
             raise Error("not_found", f"{self} was lost with its connection to tkd")
         if connection is not self._connection:

@@ -58,6 +58,11 @@ void resident_release(struct resident *resident)
         release_queue_leave(resident->releases, &resident->queued);
 }
 
+int resident_holders(const struct resident *resident)
+{
+    return atomic_load(&resident->references);
+}
+
 const struct tensor *resident_tensor(const struct resident *resident)
 {
     return &resident->tensor;

@@ -15,11 +15,12 @@ struct resident *resident_create(struct memory *memory, const struct tensor *lik
 unsigned resident_buffer(const struct resident *resident);
 
 /*
- * These four are for any thread. The memory goes back at the GPU thread's next engine_prepare() or
+ * These five are for any thread. The memory goes back at the GPU thread's next engine_prepare() or
  * engine_trim().
  */
 struct resident *resident_retain(struct resident *resident);
 void resident_release(struct resident *resident);
+int resident_holders(const struct resident *resident);
 /* Its dtype and shape; `data` is NULL. */
 const struct tensor *resident_tensor(const struct resident *resident);
 size_t resident_bytes(const struct resident *resident);

@@ -199,10 +199,17 @@ static void fail(struct batch *batch, const struct error *error)
     batch->state = BATCH_OVER;
 }
 
+/* Then it cannot begin again: nothing has proved that its writes went where they should. */
+static bool has_overwritten(const struct batch *batch)
+{
+    return batch->space.overwrites && batch->phase >= BATCH_COMPUTING;
+}
+
 /* A driver may find that it is out of memory only as it compiles, maps or dispatches. */
 static bool restart(struct batch *batch, const struct error *error)
 {
-    if (batch->restarted || !memory_reclaim_all(batch->space.memory, error))
+    if (batch->restarted || has_overwritten(batch) ||
+        !memory_reclaim_all(batch->space.memory, error))
         return false;
     undo(batch);
     batch->phase = BATCH_PLANNED;
@@ -259,6 +266,13 @@ size_t batch_held_bytes(const struct batch *batch)
 
 void batch_put_off(struct batch *batch)
 {
+    if (has_overwritten(batch)) {
+        struct error error;
+        error_set(&error, STATUS_OVERLOADED,
+                  "device memory ran short while the donated tensors were being updated");
+        fail(batch, &error);
+        return;
+    }
     undo(batch);
     for (size_t i = 0; i < batch->space.count; i++)
         batch->tasks[i]->low_memory = true;

@@ -42,6 +42,7 @@ enum batch_state batch_state(const struct batch *batch);
 size_t batch_shortfall(const struct batch *batch);
 /* At most what would become free if the batch ended. */
 size_t batch_held_bytes(const struct batch *batch);
+/* Fails it instead if it has begun to overwrite a donated tensor. */
 void batch_put_off(struct batch *batch);
 /* Fails a batch for its shortfall. */
 void batch_give_up(struct batch *batch);

@@ -40,11 +40,26 @@ static struct resident **kept_at(const struct readback *readback, const struct p
     return &readback->kept[request * (size_t)export_count(plan) + (size_t)index];
 }
 
+/* The donated tensor that an export is, once it has been updated in place; or NULL. */
+static struct resident *updated_resident(const struct workspace *space, int index)
+{
+    const struct export *export = export_at(space->plan, index);
+    if (export->region == NO_REGION || !space->plan->regions[export->region].updated)
+        return NULL;
+    const struct port *port = &space->tasks[0]->ports[export->port];
+    const struct tensor *donated = port->in_place ? resident_tensor(port->held.resident) : NULL;
+    return donated && donated->dtype == export->tensor.dtype &&
+                   shape_equal(&donated->shape, &export->tensor.shape)
+               ? port->held.resident
+               : NULL;
+}
+
 static bool make_room_for_kept(const struct workspace *space, size_t *bytes, struct error *error)
 {
     const struct plan *plan = space->plan;
     for (int i = 0; i < export_count(plan); i++)
-        *bytes += is_kept(space, i) ? resident_size(space->memory, &export_at(plan, i)->tensor) : 0;
+        if (is_kept(space, i) && !updated_resident(space, i))
+            *bytes += resident_size(space->memory, &export_at(plan, i)->tensor);
     size_t needed = *bytes + plan->request_bytes + space->cached->weights.bytes;
     if (needed > space->memory->limit)
         return error_set(error, STATUS_TOO_LARGE,
@@ -68,7 +83,8 @@ static bool allocate(struct readback *readback, const struct workspace *space, s
     for (int i = 0; i < export_count(plan); i++) {
         for (size_t request = 0; request < space->count && is_kept(space, i); request++) {
             struct resident **kept = kept_at(readback, plan, request, i);
-            if (!(*kept = resident_create(space->memory, &export_at(plan, i)->tensor, error)))
+            if (!(*kept = resident_retain(updated_resident(space, i))) &&
+                !(*kept = resident_create(space->memory, &export_at(plan, i)->tensor, error)))
                 return false;
         }
     }
@@ -207,7 +223,7 @@ static bool send_export(struct readback *readback, const struct workspace *space
     struct export_rest rest = find_rest(readback, space);
     struct resident *kept = *kept_at(readback, space->plan, readback->request, readback->export);
     int64_t sent = rest.count;
-    if (kept && rest.count > 0) {
+    if (kept && rest.count > 0 && resident_buffer(kept) != rest.on_device.buffer) {
         struct location to = {resident_buffer(kept), device_bytes(rest.dtype, readback->done)};
         if ((sent = send_to_device(&rest, to, slice, error)) == 0)
             return false;

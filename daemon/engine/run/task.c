@@ -27,6 +27,7 @@ static struct hash first_key(const struct task *task)
     struct hash key = task->graph->hash;
     hash_add(&key, &task->variants, sizeof task->variants);
     hash_add_int(&key, task_has_widened_input(task));
+    hash_add_int(&key, task->donates);
     for (int i = 0; i < task->port_count; i++) {
         const struct tensor *input = &task->ports[i].held.tensor;
         int64_t form[1 + MAX_RANK] = {input->dtype};
@@ -53,8 +54,9 @@ struct task *task_create(const struct task_request *request, struct error *error
     task->graph = graph_retain(request->graph);
     for (; task->port_count < inputs; task->port_count++) {
         const struct task_tensor *input = &request->inputs[task->port_count];
-        task->ports[task->port_count] =
-            (struct port){{input->tensor, resident_retain(input->resident)}, task->port_count};
+        task->ports[task->port_count] = (struct port){*input, task->port_count};
+        task->donates |= input->donated;
+        resident_retain(input->resident);
     }
     for (; task->output_count < request->output_count; task->output_count++)
         task->wanted[task->output_count] = request->outputs[task->output_count];
@@ -66,6 +68,12 @@ struct task *task_create(const struct task_request *request, struct error *error
     task->number = request->number;
     task->key = first_key(task);
     return task;
+}
+
+bool task_owns_port(const struct task *task, int port)
+{
+    const struct task_tensor *held = &task->ports[port].held;
+    return held->donated && resident_holders(held->resident) == (task->first_ports ? 2 : 1);
 }
 
 void ports_free(struct port *ports, int count)
@@ -180,6 +188,7 @@ void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,
     task->answer = answer;
     task->key = checkpoint_hash(plan->plan->checkpoint);
     hash_add(&task->key, &task->variants, sizeof task->variants);
+    hash_add_int(&task->key, task->donates);
     hash_add(&task->key, answer.data, tensor_bytes(&answer));
     if (task->plain)
         task_turn_plain(task);

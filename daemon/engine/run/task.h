@@ -12,6 +12,7 @@
 struct task_tensor {
     struct tensor tensor;
     struct resident *resident;
+    bool donated; /* A resident input that may be overwritten, if nothing else holds it. */
 };
 
 struct task_request {
@@ -47,7 +48,8 @@ enum task_state {
 /* A tensor that a task brings to a segment. */
 struct port {
     struct task_tensor held;
-    int input; /* Which of the request's it is, or -1. */
+    int input;     /* Which of the request's it is, or -1. */
+    bool in_place; /* Its batch writes into its resident tensor. */
 };
 
 /* Only the engine looks inside. */
@@ -56,6 +58,7 @@ struct task {
     struct hash key; /* Of its next plan. */
     struct graph *graph;
     struct variants variants;
+    bool donates;
     bool plain; /* It has met numbers that shortcuts get wrong. */
     struct wanted_output *wanted;
     struct task_tensor *outputs;
@@ -110,6 +113,8 @@ struct dispatch;
 
 /* Before its first pause: whether a narrow input is resident, and so cannot be read packed. */
 bool task_has_widened_input(const struct task *task);
+/* Whether a port was donated, and nothing but this task holds it. */
+bool task_owns_port(const struct task *task, int port);
 void ports_free(struct port *ports, int count);
 /* These two end a task's part in a segment. The first takes `ports` and the answer's data. */
 void task_pause(struct task *task, struct cached_plan *plan, struct port *ports,

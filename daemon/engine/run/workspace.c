@@ -27,9 +27,9 @@ struct location workspace_locate(const struct workspace *space, int id, size_t r
     if (space->wrapped && space->wrapped[id].data)
         return (struct location){space->wrapped[id].buffer.name, .wrapped = true};
     if (region->kind == REGION_PORT && space->count == 1) {
-        const struct resident *resident = space->tasks[0]->ports[region->port].held.resident;
-        if (resident)
-            return (struct location){resident_buffer(resident)};
+        const struct port *port = &space->tasks[0]->ports[region->port];
+        if (port->held.resident && (!region->updated || port->in_place))
+            return (struct location){resident_buffer(port->held.resident)};
     }
     return (struct location){space->scratch.name,
                              region->offset * space->count + request * region->bytes};
@@ -85,10 +85,33 @@ static void wrap_outputs(struct workspace *space)
     }
 }
 
+/*
+ * Returns whether no updated port needs a copy. A task that pauses may be taken back to its start,
+ * so only its last segment overwrites.
+ */
+static bool claim_donated(struct workspace *space)
+{
+    bool all = true;
+    struct task *task = space->tasks[0];
+    for (int id = 0; id < space->plan->region_count; id++) {
+        const struct region *region = &space->plan->regions[id];
+        if (!region->updated)
+            continue;
+        struct port *port = &task->ports[region->port];
+        port->in_place =
+            space->count == 1 && !space->plan->checkpoint && task_owns_port(task, region->port);
+        space->overwrites |= port->in_place;
+        all &= port->in_place;
+    }
+    return all;
+}
+
 bool workspace_allocate(struct workspace *space, struct error *error)
 {
     struct gpu *gpu = space->memory->launcher->gpu;
     size_t bytes = space->plan->request_bytes * space->count;
+    if (claim_donated(space))
+        bytes -= space->plan->updated_bytes;
     bool exact = space->count == 1 && space->tasks[0]->low_memory;
     if (bytes > 0 && !space->scratch.name &&
         !scratch_take(space->memory, bytes, exact, &space->scratch, error))

@@ -11,6 +11,7 @@ struct workspace {
     const struct plan *plan;
     struct task **tasks;
     size_t count;
+    bool overwrites; /* A donated tensor. */
     struct buffer scratch;
     struct wrapped_region {
         struct buffer buffer;

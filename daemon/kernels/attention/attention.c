@@ -12,7 +12,8 @@ enum {
     SMALLEST_GROUP = 64,
     LARGEST_GROUP = 128,
     ENOUGH_ITEMS = 8192,
-    /* On llvmpipe the matmul kernel is faster, until the scores take too much memory. */
+    /* On llvmpipe the matmul kernel is faster, until the scores take too much memory. But it
+     * cannot stop at a cache's filled length. */
     MOST_STORED_SCORES = 1 << 25,
 };
 
@@ -33,7 +34,7 @@ static bool suits(const struct prim *prim, const struct device_limits *limits)
            prim_extent(prim, ROLE_SERIAL) <= MOST_KEYS &&
            root_cost(prim, ROOT_TERM) <= COSTLIEST_SCORE &&
            (limits->variants.of[CHOICE_MATMUL] != TILING_REGISTERS_WIDE ||
-            scores > MOST_STORED_SCORES);
+            scores > MOST_STORED_SCORES || prim->roots[ROOT_FILLED] != NO_EXPR);
 }
 
 /* Has a factor lie in aligned vec4s along one dimension, or with NO_DIM along its span. */
@@ -109,6 +110,7 @@ static void launch_attention(struct launch *launch)
     WRITE_HEAD(launch, "#define COLUMN at%d\n#define KEY at%d\n", launch->lane_dim, prim->rank - 1);
     define_constant(launch, "TILE_ROWS", tile_rows);
     define_constant(launch, "CLUSTER", cluster);
+    define_constant(launch, "STOPS_EARLY", prim->roots[ROOT_FILLED] != NO_EXPR);
     define_constant(launch, "MASKED_ROWS_ARE_ZERO", prim->undefined_rows != ROWS_STAY_NAN);
     define_constant(launch, "NAN_ROWS_ARE_ZERO", prim->undefined_rows == ROWS_ZERO);
     define_uniform(launch, "SPLIT_BITS", __builtin_ctz((unsigned)splits));

@@ -24,6 +24,7 @@ shared Lanes peaks[GROUP_SIZE], totals[GROUP_SIZE], staged[4 * GROUP_SIZE];
 Lanes peak = Lanes(0.0), total = Lanes(0.0);
 // By column. It is kept divided by `total`, and so overflows only where the plain form does.
 Tile mean = Tile(0.0);
+int filled = 0; // The keys that count. Later ones are not read.
 
 #define EACH_OF_FOUR(F) F(0) F(1) F(2) F(3)
 
@@ -73,7 +74,7 @@ Lanes renormalize(Lanes earlier, Lanes added)
 #define ADD_TO_DOTS(k) dots[k] += keys_vec4(keys + min(k, last) * KEY_PITCH + at) * query;
 #define SCORE_ROW(r) \
     locate_row(min(row + r, ROWS - 1)); \
-    next[r] = key < KEYS ? score(next[r]) : -INFINITY;
+    next[r] = key < filled ? score(next[r]) : -INFINITY;
 
 // By key.
 Tile score_keys(int row, int first)
@@ -81,9 +82,9 @@ Tile score_keys(int row, int first)
     ivec4 queries;
     EACH_ROW(START_ROW)
     KEY = min(first, KEYS - 1);
-    int keys = keys_address(), last = KEYS - 1 - KEY;
+    int keys = keys_address(), last = filled - 1 - KEY;
     Tile dots = Tile(0.0);
-    for (int at = 0; at < DEPTH_VEC4S; at++) {
+    for (int at = 0, end = first < filled ? DEPTH_VEC4S : 0; at < end; at++) {
         Rows query = Rows(FOR_ROWS(LOAD_QUERY));
         EACH_OF_FOUR(ADD_TO_DOTS)
     }
@@ -123,7 +124,7 @@ void take_round(int row, int first, int member)
     KEY = first;
     COLUMN = min(4 * member, (COLUMNS - 1) & ~3);
     int values = right_address();
-    for (int i = 0, count = min(4 * CLUSTER, KEYS - first); i < count; i++)
+    for (int i = 0, count = min(4 * CLUSTER, filled - first); i < count; i++)
         mean += outerProduct(weight(staged[4 * leader + i] * inverse),
                              right_vec4(values + i * VALUE_PITCH));
 }
@@ -164,6 +165,24 @@ void finish_rows(int row)
     }
 }
 
+#if STOPS_EARLY
+shared int most_filled;
+
+// Sets `filled`, and gives the group's largest, since all must take the same rounds.
+int count_keys()
+{
+    filled = clamp(filled_keys(), 0, KEYS);
+    if (IN_GROUP == 0)
+        most_filled = 0;
+    shared_barrier();
+    atomicMax(most_filled, filled);
+    shared_barrier();
+    return most_filled;
+}
+#else
+int count_keys() { return filled = KEYS; }
+#endif
+
 void compute()
 {
     // All must reach each barrier, so those past the last tile repeat its last row.
@@ -175,7 +194,7 @@ void compute()
     locate_outer(matrix);
 
     peak = Lanes(-INFINITY);
-    for (int first = 0; first < KEYS; first += 4 * CLUSTER * splits)
+    for (int first = 0, end = count_keys(); first < end; first += 4 * CLUSTER * splits)
         take_round(row, first + 4 * CLUSTER * split, member);
     merge_splits(split, splits);
     COLUMN = 4 * member;

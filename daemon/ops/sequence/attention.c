@@ -135,6 +135,17 @@ struct value *window_scores(struct value *scores, struct value *own, int64_t lef
     return scores;
 }
 
+/* fuse/attention.c knows this form. */
+void hide_unfilled(const struct call *call, struct value **scores, struct value **value,
+                   struct value *length)
+{
+    expect_heads(call, *value, "the values");
+    struct value *filled = v_binary(OP_LESS, key_numbers(*scores), length);
+    struct value *real = v_cast(*value, (*scores)->dtype);
+    *scores = mask_scores(*scores, filled);
+    *value = v_where(v_expand(v_move_axis(filled, 3, 2), real->shape), real, v_like(real, 0));
+}
+
 struct value *attend(const struct call *call, struct value *weights, struct value *value)
 {
     expect_heads(call, value, "the values");
@@ -191,7 +202,8 @@ static struct value *apply_mask(const struct call *call, struct value *scores, s
                        v_pad(mask, before, after, BORDER_CONSTANT, v_like(mask, -INFINITY)));
 }
 
-static struct value *hide_keys(const struct call *call, struct value *scores, int64_t past)
+static struct value *hide_keys(const struct call *call, struct value *scores, struct value **value,
+                               int64_t past)
 {
     struct value *mask = call_input(call, 3), *lengths = call_input(call, 6);
     if (mask)
@@ -200,14 +212,16 @@ static struct value *hide_keys(const struct call *call, struct value *scores, in
     if (lengths) {
         lengths = v_check_range(lengths, 0, scores->shape.dims[3], "nonpad_kv_seqlen");
         lengths = v_reshape(lengths, SHAPE(scores->shape.dims[0], 1, 1, 1));
-        scores = mask_scores(scores, v_binary(OP_LESS, key_numbers(scores), lengths));
         /* In a cache that is kept outside the op, the queries are the last tokens filled. */
         if (!call_input(call, 4))
             own = v_add(own, v_with(OP_SUB, lengths, (double)scores->shape.dims[2]));
     }
     int64_t right =
         attr_flag(call, "is_causal", false) ? 0 : attr_int(call, "right_window_size", -1);
-    return window_scores(scores, own, attr_int(call, "left_window_size", -1), right);
+    scores = window_scores(scores, own, attr_int(call, "left_window_size", -1), right);
+    if (lengths)
+        hide_unfilled(call, &scores, value, lengths);
+    return scores;
 }
 
 static struct value *masked_softmax(const struct call *call, struct value *scores)
@@ -236,7 +250,7 @@ static struct value *lower_attention(struct call *call)
 
     struct value *stages[4] = {attention_scores(call, query, key)};
     stages[1] = cap_scores(call, stages[0]);
-    stages[2] = hide_keys(call, stages[1], key->shape.dims[2] - new_keys);
+    stages[2] = hide_keys(call, stages[1], &value, key->shape.dims[2] - new_keys);
     stages[3] = masked_softmax(call, stages[2]);
     int64_t shown = attr_int(call, "qk_matmul_output_mode", 0);
     REQUIRE(call, shown >= 0 && shown <= 3,

@@ -38,6 +38,13 @@ struct value *key_numbers(const struct value *scores);
 struct value *query_numbers(const struct value *scores);
 /* Hides the keys more than `left` before a query's `own` or `right` after it. -1 is no limit. */
 struct value *window_scores(struct value *scores, struct value *own, int64_t left, int64_t right);
+/*
+ * Hides the keys of a cache from each row's `length` on, and makes zeros of their values, so that
+ * even NaN there does not matter. As the last step before the softmax, it lets the fused kernel
+ * stop at that length.
+ */
+void hide_unfilled(const struct call *call, struct value **scores, struct value **value,
+                   struct value *length);
 /* Each query's weighted sum of the values. */
 struct value *attend(const struct call *call, struct value *weights, struct value *value);
 

@@ -124,16 +124,42 @@ static struct value *extend_cache(struct value *past, struct value *x, struct va
     return v_where(v_with(OP_LESS, fresh, 0), past, cache);
 }
 
+/* The same in a cache that is long enough, whose later tokens stay as they are. */
+static struct value *update_cache(struct value *past, struct value *x, struct value *own)
+{
+    if (v_count(x) == 0)
+        return past;
+    struct value *cache = v_copy(past);
+    v_scatter_into(cache, 2, own, x);
+    return cache;
+}
+
+/* As in ONNX Runtime when past and present are bound to one buffer. */
+static bool shares_buffers(const struct call *call, struct value *const *parts, int64_t total)
+{
+    bool shares = call->lowering->options.donates;
+    for (int i = 1; shares && i < 3; i++) {
+        const struct value *past = call_input(call, GROUP_PAST_KEY + i - 1);
+        struct shape shape = parts[i]->shape;
+        shape.dims[2] = past ? call->inputs[GROUP_PAST_KEY]->shape.dims[2] : 0;
+        shares = past && shape_equal(&past->shape, &shape) && shape.dims[2] >= total &&
+                 past->dtype == parts[i]->dtype;
+    }
+    return shares;
+}
+
 /* Each query sees its row's keys up to the `last`, up to its own, or only a window of those. */
 static struct value *group_scores(const struct call *call, struct value *query, struct value *key,
-                                  struct value *own, struct value *last)
+                                  struct value *own, struct value *last, bool shares)
 {
     struct value *scores = cap_scores(call, attention_scores(call, query, key));
     struct value *bias = call_input(call, GROUP_BIAS);
     if (bias && bias->shape.rank == 4) /* It may be as long as the cache. */
         bias = column_range(bias, 0, MIN(bias->shape.dims[3], scores->shape.dims[3]));
     struct value *end = attr_flag(call, "causal", true) ? v_binary(OP_MIN, own, last) : last;
-    scores = window_scores(bias_scores(scores, bias), end, -1, 0);
+    scores = bias_scores(scores, bias);
+    if (!shares || scores->shape.dims[2] > 1) /* Else hide_unfilled() does as much. */
+        scores = window_scores(scores, end, -1, 0);
     int64_t window = attr_int(call, "local_window_size", -1);
     REQUIRE_BY_SPEC(call, window != 0, "a local_window_size of 0 hides every key");
     return window > 0 ? window_scores(scores, own, window - 1, -1) : scores;
@@ -196,14 +222,18 @@ static struct value *lower_group_query_attention(struct call *call)
     struct value *own = v_add(earlier, v_coordinate(call->lowering, 4, 2, tokens));
     if (attr_flag(call, "do_rotary", false))
         rotate_groups(call, parts, own, total == tokens);
+    bool shares = shares_buffers(call, parts, total);
     for (int i = 1; i < 3; i++) {
-        struct value *cache =
-            extend_cache(call_input(call, GROUP_PAST_KEY + i - 1), parts[i],
-                         fresh ? earlier : v_with(OP_ADD, last, 1), MAX(total, cached));
+        struct value *cache = call_input(call, GROUP_PAST_KEY + i - 1);
+        cache = shares ? update_cache(cache, parts[i], own)
+                       : extend_cache(cache, parts[i], fresh ? earlier : v_with(OP_ADD, last, 1),
+                                      MAX(total, cached));
         call_output(call, i, cache);
         parts[i] = v_slice(cache, 2, 0, total, 1);
     }
-    struct value *scores = group_scores(call, parts[0], parts[1], own, last);
+    struct value *scores = group_scores(call, parts[0], parts[1], own, last, shares);
+    if (shares)
+        hide_unfilled(call, &scores, &parts[2], v_with(OP_ADD, last, 1));
     return join_heads(attend(call, sink_softmax(call, scores), parts[2]));
 }
 

@@ -202,14 +202,12 @@ static struct value *tensor_scatter(struct call *call)
 
     /* INT32_MAX itself may stand for a larger index that has saturated. */
     struct value *starts = write_starts(call, circular ? INT32_MAX - 1 : room - length);
-    struct value *source = v_sub(v_coordinate(call->lowering, rank, axis, room), starts);
     if (circular)
-        source = v_with(OP_MOD, source, (double)room);
-    struct value *written = v_binary(OP_AND, v_with(OP_GREATER_EQUAL, source, 0),
-                                     v_with(OP_LESS, source, (double)length));
-    struct value *positions[MAX_RANK] = {0};
-    positions[axis] = source;
-    return v_where(written, v_lookup(update, positions), cache);
+        starts = v_with(OP_MOD, starts, (double)room);
+    struct value *places = v_add(v_coordinate(call->lowering, rank, axis, length), starts);
+    cache = v_copy(cache);
+    v_scatter_into(cache, axis, circular ? v_with(OP_MOD, places, (double)room) : places, update);
+    return cache;
 }
 
 const struct op indexing_ops[] = {

@@ -9,8 +9,9 @@
 static bool check_keys(const msgpack_object *value, struct error *error)
 {
     return !value_is(value, MSGPACK_OBJECT_MAP) ||
-           argument_check_keys(value, KEYS("dtype", "shape", "data", "shm", "offset", "resident"),
-                               "tensor key", error);
+           argument_check_keys(
+               value, KEYS("dtype", "shape", "data", "shm", "offset", "resident", "donate"),
+               "tensor key", error);
 }
 
 static bool pass_on(const struct tensor_fault *fault, struct error *error)
@@ -66,6 +67,16 @@ static bool read_shared(struct graph_run *run, const struct wire_tensor *wire,
     return true;
 }
 
+static bool note_donation(struct graph_run *run, uint64_t id, struct error *error)
+{
+    struct donation *donation = request_alloc(run->request, 1, sizeof *donation, error);
+    if (!donation)
+        return false;
+    donation->id = id;
+    LL_PREPEND(run->donations, donation);
+    return true;
+}
+
 static bool read_resident(struct graph_run *run, const msgpack_object *value,
                           struct task_tensor *input, struct error *error)
 {
@@ -73,7 +84,7 @@ static bool read_resident(struct graph_run *run, const msgpack_object *value,
     if (!argument_uint(value_get(value, "resident"), "resident", 0, UINT64_MAX, &id, error))
         return false;
     input->resident = residents_find(&run->session->residents, id, error);
-    if (!input->resident)
+    if (!input->resident || (input->donated && !note_donation(run, id, error)))
         return false;
     const struct tensor *actual = resident_tensor(input->resident);
     input->tensor = *actual;
@@ -94,10 +105,13 @@ static bool read_resident(struct graph_run *run, const msgpack_object *value,
 bool run_read_input(struct graph_run *run, const msgpack_object *value, struct task_tensor *input,
                     struct error *error)
 {
-    if (!check_keys(value, error))
+    if (!check_keys(value, error) ||
+        !argument_flag(value_get(value, "donate"), "donate", &input->donated, error))
         return false;
     if (value_get(value, "resident"))
         return read_resident(run, value, input, error);
+    if (input->donated)
+        return error_set(error, STATUS_INVALID_ARGUMENT, "only a resident tensor can be donated");
     struct wire_tensor wire;
     return decode(run, value, &wire, &input->tensor, error) &&
            (wire.place != TENSOR_SHARED || read_shared(run, &wire, &input->tensor, error));

@@ -12,6 +12,12 @@ struct shm_range {
     struct shm_range *next;
 };
 
+/* A resident tensor whose id ends when the request is accepted. */
+struct donation {
+    uint64_t id;
+    struct donation *next;
+};
+
 /* Lives in its request's arena. The method fills in the graph, the inputs and the outputs. */
 struct graph_run {
     struct work work;
@@ -24,6 +30,7 @@ struct graph_run {
     int output_count;
 
     struct shm_range *shared_inputs;
+    struct donation *donations;
     struct shm_range room;
     bool profile;
     uint64_t number; /* Among its connection's runs of the model: see models/sequence.h. */

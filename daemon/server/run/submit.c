@@ -215,6 +215,8 @@ bool run_start(struct graph_run *run, const msgpack_object *arguments, struct er
         give_back_number(run);
         return false;
     }
+    for (const struct donation *donation = run->donations; donation; donation = donation->next)
+        residents_remove(&run->session->residents, donation->id);
     submit(run);
     return true;
 }
