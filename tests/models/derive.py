@@ -1,10 +1,11 @@
-"""Makes the float16, quantised and fused forms of a model with ONNX Runtime's own tools."""
+"""Makes the float16, quantised, fused and optimised forms of a model with ONNX Runtime's own tools."""
 
 import logging
 from pathlib import Path
 from types import SimpleNamespace
 
 import onnx
+import onnxruntime
 from onnxruntime.quantization import QuantFormat, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -41,3 +42,12 @@ def fuse_transformer(source: Path, target: Path, split: bool = False) -> None:
     options.use_multi_head_attention = split
     model = optimize_model(str(source), "bert", optimization_options=options, opt_level=0)
     model.save_model_to_file(str(target))
+
+
+def optimize(source: Path, target: Path) -> None:
+    """Saves a model as ONNX Runtime optimises it for no particular processor."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(source, options)

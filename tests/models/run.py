@@ -2,9 +2,12 @@
 
 import statistics
 import sys
+import tempfile
 import time
 import timeit
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ import numpy as np
 import onnxruntime
 
 from agreement import difference
+from derive import optimize
 from fetch import model_path
 from private_daemon import Daemon, DaemonFailure
 from tkclient import Client, Error, InferenceSession
@@ -71,11 +75,23 @@ def largest_error(label: str, actual: Tensors, expected: Tensors, tolerance: Tol
     return max(float(np.abs(actual[name] - expected[name]).max(initial=0)) for name in expected)
 
 
-def compare(name: str, socket: str, runs: int) -> str:
+@contextmanager
+def tested_file(name: str, optimized: bool) -> Iterator[Path]:
+    """The file that tkd is given. The reference is always the original."""
+    if not optimized:
+        yield model_path(name)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"{name}.onnx"
+        optimize(model_path(name), path)
+        yield path
+
+
+def compare(name: str, path: Path, socket: str, runs: int) -> str:
     workload, theirs = WORKLOADS[name], reference(name)
     workload.drive(theirs)
     start = time.perf_counter()
-    ours = Recorder(InferenceSession(model_path(name), socket=socket))
+    ours = Recorder(InferenceSession(path, socket=socket))
     load = time.perf_counter() - start
     workload.drive(ours)
     error = max(
@@ -86,10 +102,10 @@ def compare(name: str, socket: str, runs: int) -> str:
     return f"| {name} | {workload.input} | {error:.1e} | {times} |"
 
 
-def check_lengths(socket: str) -> str:
+def check_lengths(path: Path, socket: str) -> str:
     """MiniLM is within 1e-3 at any length, and new lengths seldom need new programs."""
     theirs = reference("minilm")
-    ours = Recorder(InferenceSession(model_path("minilm"), socket=socket))
+    ours = Recorder(InferenceSession(path, socket=socket))
     generator = np.random.default_rng(0)
 
     def error_at(batch: int, length: int) -> float:
@@ -117,6 +133,11 @@ def parse_options() -> Namespace:
     parser.add_argument("names", nargs="*", default=known, help=f"any of: {', '.join(known)}")
     Daemon.add_options(parser)
     parser.add_argument("--runs", type=int, default=5, help="timed runs of each model")
+    parser.add_argument(
+        "--optimized",
+        action="store_true",
+        help="run each as ONNX Runtime saves it with extended optimisation",
+    )
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no model named {', '.join(sorted(unknown))}; there are {', '.join(known)}")
@@ -126,11 +147,14 @@ def parse_options() -> Namespace:
 def passes(name: str, options: Namespace) -> bool:
     """Each model has a new daemon, so that none gains from the programs of another."""
     try:
-        with Daemon.from_options(options) as daemon:
+        with (
+            tested_file("minilm" if name == LENGTHS else name, options.optimized) as path,
+            Daemon.from_options(options) as daemon,
+        ):
             if name == LENGTHS:
-                print(check_lengths(daemon.socket), flush=True)
+                print(check_lengths(path, daemon.socket), flush=True)
             else:
-                print(compare(name, daemon.socket, options.runs), flush=True)
+                print(compare(name, path, daemon.socket, options.runs), flush=True)
     except (Mismatch, Error, DaemonFailure) as failure:
         print(f"FAILED {name}: {failure}", flush=True)
         return False
