@@ -167,6 +167,28 @@ static struct value *unpack(const struct call *call, int index, const char *what
     return v_slice(numbers, 1, 0, count, 1);
 }
 
+/* In these two, b is [columns, depth], and its parameters [columns, blocks]. */
+static struct value *scale_by_block(struct value *b, struct value *scales, struct value *zero)
+{
+    const int64_t *dims = scales->shape.dims;
+    struct value *blocks = v_reshape(b, SHAPE(dims[0], dims[1], b->shape.dims[1] / dims[1]));
+    blocks = scale_and_shift(v_sub(blocks, v_unsqueeze(zero, 2)), v_unsqueeze(scales, 2), NULL);
+    return v_reshape(blocks, b->shape);
+}
+
+/* GPTQ may reorder the depth, and then g_idx says which block each position is in. */
+static struct value *scale_by_index(const struct call *call, struct value *b, struct value *scales,
+                                    struct value *zero)
+{
+    struct value *groups = v_flatten(call->inputs[4]);
+    REQUIRE(call, v_count(groups) >= b->shape.dims[1], "g_idx has only %" PRId64 " elements",
+            v_count(groups));
+    groups = v_check_range(v_slice(groups, 0, 0, b->shape.dims[1], 1), 0, scales->shape.dims[1] - 1,
+                           "g_idx");
+    return scale_and_shift(v_sub(b, v_gather(zero, 1, groups, 0)), v_gather(scales, 1, groups, 0),
+                           NULL);
+}
+
 static struct value *lower_matmul_nbits(struct call *call)
 {
     int64_t depth = attr_int(call, "K", 0), columns = attr_int(call, "N", 0);
@@ -175,8 +197,6 @@ static struct value *lower_matmul_nbits(struct call *call)
                 1);
     if (bits != 2 && bits != 4 && bits != 8)
         UNSUPPORTED(call, "bits is %" PRId64 ", not 2, 4 or 8", bits);
-    if (call_input(call, 4))
-        UNSUPPORTED(call, "the input g_idx is not supported");
     REQUIRE(call, block % 8 == 0, "block_size %" PRId64 " is not a multiple of 8", block);
 
     int64_t blocks = divide_up(depth, block);
@@ -187,11 +207,11 @@ static struct value *lower_matmul_nbits(struct call *call)
         zero = as_rows(call, 3, "zero_points", columns, blocks);
     else
         zero = unpack(call, 3, "zero_points", columns, blocks, bits);
-    struct value *b = v_reshape(unpack(call, 1, "B", columns, blocks * block, bits),
-                                SHAPE(columns, blocks, block));
-    b = v_sub(v_cast(b, a->dtype), v_unsqueeze(v_cast(zero, a->dtype), 2));
-    b = scale_and_shift(b, v_unsqueeze(as_rows(call, 2, "scales", columns, blocks), 2), NULL);
-    b = v_slice(v_reshape(b, SHAPE(columns, blocks * block)), 1, 0, depth, 1);
+    struct value *b = v_cast(unpack(call, 1, "B", columns, blocks * block, bits), a->dtype);
+    struct value *scales = as_rows(call, 2, "scales", columns, blocks);
+    zero = v_cast(zero, a->dtype);
+    b = call_input(call, 4) ? scale_by_index(call, v_slice(b, 1, 0, depth, 1), scales, zero)
+                            : v_slice(scale_by_block(b, scales, zero), 1, 0, depth, 1);
     return scale_and_shift(matrix_product(call, a, v_move_axis(b, 0, 1)), NULL,
                            call_input(call, 5));
 }

@@ -1,5 +1,6 @@
 """ONNX Runtime's quantised layers: LSTM, attention, embeddings and block formats."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -78,6 +79,40 @@ def test_gather_from_blocks(oracle, bits, zeros):
     ]
     attrs = {"bits": bits, "block_size": 16, "quantize_axis": -1}
     oracle.check(MS + "GatherBlockQuantized", inputs, attrs)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "axis", "block", "parameters"),
+    [
+        (ml_dtypes.int4, 0, 16, (3, 2)),
+        (ml_dtypes.uint4, 1, 16, (3, 2)),
+        (ml_dtypes.float8_e4m3fn, 0, 0, (1, 1)),
+    ],
+)
+def test_gather_from_blocks_of_narrow_dtypes(oracle, dtype, axis, block, parameters):
+    data, zeros = (
+        seeded(*shape, dtype=np.int8, low=0, high=8).astype(dtype)
+        for shape in [(3, 20), parameters]
+    )
+    inputs = [
+        Weight(data),
+        ints(2, -1, 0),
+        Weight(seeded(*parameters)),
+        Weight(zeros) if block else None,
+    ]
+    oracle.check(MS + "GatherBlockQuantized", inputs, {"block_size": block, "gather_axis": axis})
+
+
+def test_blocks_in_any_order(oracle):
+    op, attrs = MS + "MatMulNBits", {"K": 32, "N": 3, "block_size": 16}
+    inputs = [seeded(2, 32), Weight(full_bytes(3, 2, 8)), Weight(seeded(3, 2))]
+    zeros, groups = full_bytes(3, 1), Weight(seeded(32, dtype=np.int32, low=0, high=2))
+    oracle.check(op, [*inputs, None, groups], attrs)
+    # With g_idx, ONNX Runtime heeds only zero points that are floats.
+    expected = oracle.check(
+        op, [*inputs, np.float32(np.hstack([zeros & 15, zeros >> 4])), groups], attrs
+    )
+    oracle.check(op, [*inputs, zeros, groups], attrs, expected=expected)
 
 
 @pytest.mark.parametrize("kind", [0, 1])
