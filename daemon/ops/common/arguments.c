@@ -94,3 +94,8 @@ struct value *checked_positions(struct value *indices, int64_t size)
     struct value *index = v_check_range(indices, -size, size - 1, "index");
     return v_where(v_with(OP_LESS, index, 0), v_with(OP_ADD, index, (double)size), index);
 }
+
+bool has_output(const struct call *call, int index)
+{
+    return index < call->output_count && call->node->outputs[index] != NO_SLOT;
+}

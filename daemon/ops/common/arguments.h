@@ -28,6 +28,8 @@ unsigned call_axis_set(const struct call *call, struct ints list, int rank);
 
 /* An input of one element as a scalar, or NULL if it is omitted. */
 struct value *call_scalar(const struct call *call, int input, const char *what);
+/* Whether the node names this output. */
+bool has_output(const struct call *call, int index);
 void call_expect_rank(const struct call *call, const struct value *x, int low, int high,
                       const char *what);
 

@@ -66,8 +66,8 @@ static struct block_table describe_table(const struct call *call)
         table.bits = attr_int(call, "bits", 4);
         if (table.bits != 2 && table.bits != 4 && table.bits != 8)
             UNSUPPORTED(call, "bits is %" PRId64 ", not 2, 4 or 8", table.bits);
-        REQUIRE(call, table.blocked_axis == rank - 1,
-                "uint8 data must be quantised along its last axis");
+        REQUIRE(call, table.blocked_axis == rank - 1 && table.axis < rank - 1,
+                "uint8 data must be quantised along its last axis, and gathered along another");
         table.shape.dims[rank - 1] *= 8 / table.bits;
     }
     return table;
@@ -102,9 +102,10 @@ static struct value *lower_gather(struct call *call)
         y = v_with(OP_SUB, y, 1 << (table.bits - 1));
     y = scale_and_shift(y, look_up(&table, scales, block, "scales"), NULL);
     y = v_where(v_with(OP_LESS, v_bitcast(index, DTYPE_UINT32), size), y, v_like(y, 0));
-    /* A gather of anything gives the shape, and is never computed. */
-    struct shape shape =
-        v_gather(v_expand(v_like(y, 0), table.shape), table.axis, v_index(indices), 0)->shape;
+    /* This gather only gives the shape, and is never computed. */
+    struct shape shape = v_gather(call->inputs[0], table.axis, v_index(indices), 0)->shape;
+    if (table.bits)
+        shape.dims[shape.rank - 1] = length;
     return v_reshape(v_cast(y, scales->dtype), shape);
 }
 

@@ -19,11 +19,6 @@ struct attended {
     struct value *y, *present_key, *present_value, *scores;
 };
 
-static bool has_output(const struct call *call, int index)
-{
-    return index < call->output_count && call->node->outputs[index] != NO_SLOT;
-}
-
 /* ---- Masks ---- */
 
 /* Each row's length, and then either its start or offsets that only packed batches need. */
@@ -129,7 +124,7 @@ static struct value *follow_beams(const struct call *call, struct value *cache, 
 static int64_t buffer_keys(struct call *call, const struct operands *in, int64_t size)
 {
     if (has_output(call, 3))
-        return MIN(call_read_int(call, in->filled) + in->key->shape.dims[2], size);
+        return MIN(call_read_int(call, v_index(in->filled)) + in->key->shape.dims[2], size);
     if (in->bias && in->bias->shape.rank == 4)
         return MIN(in->bias->shape.dims[3], size);
     if (in->mask && in->mask->shape.rank > 1)
@@ -157,11 +152,9 @@ static struct attended attend_to_buffer(struct call *call, const struct operands
         key = follow_beams(call, key, in->beams, earlier);
         value = follow_beams(call, value, in->beams, earlier);
     }
-    struct value *last = v_with(OP_ADD, earlier, (double)fresh - 1);
-    out.scores = window_scores(masked_scores(call, in, key, earlier), last, -1, 0);
-    /* What lies beyond may be NaN, which a weight of 0 would not remove. */
-    struct value *unused = v_binary(OP_GREATER, v_coordinate(call->lowering, 4, 2, keys), last);
-    value = v_where(unused, v_like(value, 0), value);
+    out.scores = masked_scores(call, in, key, earlier);
+    struct value *length = v_with(OP_ADD, earlier, (double)fresh);
+    hide_unfilled(call, &out.scores, &value, v_reshape(length, SHAPE(1, 1, 1, 1)));
     out.y = join_heads(attend(call, softmax(out.scores, AXIS(3)), value));
     return out;
 }

@@ -224,6 +224,79 @@ def test_group_query_attention_with_positions_bias_and_sinks(oracle):
     oracle.check("com.microsoft.GroupQueryAttention", inputs, attrs, outputs=3)
 
 
+GROUPS = "com.microsoft.GroupQueryAttention"
+TWO_GROUPS = {"num_heads": HEADS, "kv_num_heads": 2}
+
+
+def group_step(count, cached, last, total):
+    new = [tokens(n * WIDTH, count, len(last), seed) for seed, n in enumerate([HEADS, 2, 2])]
+    past = [cache(cached, 2, len(last), seed) for seed in range(2)]
+    return [*new, *past, int32(*last), int32(total), *waves(WIDTH // 2)]
+
+
+@pytest.mark.parametrize("shown", [1, 2])
+def test_the_scores_of_groups(client, shown):
+    attrs = TWO_GROUPS | {"qk_output": shown, "softcap": 2.0, "local_window_size": 3}
+    inputs = [*group_step(3, 6, [4], 5), None, seeded(1, 1, 3, 5)]
+    Oracle(client).check(GROUPS, inputs, attrs, outputs=4)
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind", "shape"), [(8, "PER_TENSOR", (1,)), (4, "PER_CHANNEL", (1, 2, 1, WIDTH))]
+)
+def test_a_quantized_cache(oracle, bits, kind, shape):
+    inputs = group_step(2, 3, [4], 5)
+    for i in (3, 4):
+        octets = seeded(1, 2, 3, WIDTH * bits // 8, dtype=np.uint8, high=256, seed=i)
+        inputs[i] = octets.view(np.int8) if bits == 8 else octets
+    inputs += [None] * 3 + [seeded(*shape, low=2, high=4, seed=seed) / 2**bits for seed in range(2)]
+    attrs = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits, "do_rotary": 1}
+    oracle.check(GROUPS, inputs, TWO_GROUPS | attrs, outputs=3)
+
+
+@pytest.mark.parametrize(("count", "last"), [(1, [4, 7]), (1, [5, 8]), (7, [6, 6]), (3, [11])])
+def test_a_sliding_cache(client, count, last):
+    """It holds 5 tokens and drops 3 at a time. What follows its tokens is unspecified."""
+    inputs = [*group_step(count, 5, last, max(last) + 1), None, seeded(1, 1, count, max(last) + 1)]
+    attrs = TWO_GROUPS | {"sliding_window_cache": 1, "local_window_size": 3, "do_rotary": 1}
+    model, feeds = node_model(GROUPS, inputs, attrs, outputs=3)
+    expected = onnx_runtime(model, feeds)
+    for row, position in enumerate(last):
+        for present in expected[1:]:
+            present[row, :, 3 + (position - 2) % 3 :] = 0
+    Oracle(client).check_model(model, feeds, expected=expected)
+
+
+@pytest.mark.parametrize("attrs", [{}, {"sliding_window_cache": 1, "local_window_size": 7}])
+def test_padded_chunks(client, attrs):
+    """Only the rows that are not padding are specified."""
+    last, lengths = [3, 4, 2], [2, 3, 0]
+    inputs = [*group_step(3, 7, last, 7), *[None] * 7, int32(*lengths)]
+    model, feeds = node_model(GROUPS, inputs, TWO_GROUPS | {"do_rotary": 1, **attrs}, outputs=3)
+    actual, expected = Oracle(client).run(model, feeds), onnx_runtime(model, feeds)
+    for got, wanted, ends in zip(actual, expected, [lengths, *[np.add(last, 1)] * 2], strict=True):
+        assert got.shape == wanted.shape
+        for row, end in enumerate(ends):
+            np.testing.assert_allclose(
+                got[row, ..., :end, :], wanted[row, ..., :end, :], 1e-3, 1e-5
+            )
+
+
+def test_groups_with_norms(client):
+    """ONNX Runtime's CPU provider needs them done beforehand."""
+    inputs, scales = group_step(2, 3, [4], 5), [seeded(WIDTH, seed=seed) for seed in range(2)]
+    plain, attrs = list(inputs), TWO_GROUPS | {"do_rotary": 1}
+    for i, epsilon in enumerate([0.5, 0.25]):
+        x = inputs[i].reshape(-1, WIDTH)
+        x = x / np.sqrt(np.mean(x * x, 1, keepdims=True) + epsilon) * scales[i]
+        plain[i] = x.reshape(inputs[i].shape)
+    expected = onnx_runtime(*node_model(GROUPS, plain, attrs, outputs=3))
+    attrs |= {"qk_norm_epsilon": 0.5, "k_norm_epsilon": 0.25}
+    Oracle(client).check(
+        GROUPS, [*inputs, *[None] * 5, *scales], attrs, outputs=3, expected=expected
+    )
+
+
 @pytest.mark.parametrize("x", [tokens(), cache(TOKENS)])
 @pytest.mark.parametrize("at", [ints(3), seeded(BATCH, TOKENS, dtype=np.int64, low=0, high=20)])
 @pytest.mark.parametrize(

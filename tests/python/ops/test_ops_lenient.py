@@ -96,8 +96,8 @@ def test_is_unsupported(client, op, inputs, attrs, match):
     ("op", "attrs", "outputs", "match"),
     [
         ("MatMulNBits", {"weight_prepacked": 1}, 1, '"weight_prepacked" is supported only as 0'),
-        ("GroupQueryAttention", {"k_quant_type": "PER_TENSOR"}, 1, "only as NONE"),
-        ("GroupQueryAttention", {}, 4, "at most 3 outputs"),
+        ("LinearAttention", {"state_window": 2}, 1, "only as 0"),
+        ("GatedDeltaNet", {}, 3, "at most 2 outputs"),
     ],
 )
 def test_a_feature_that_is_missing_refuses_the_load(client, op, attrs, outputs, match):
