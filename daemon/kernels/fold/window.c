@@ -4,7 +4,7 @@
 enum {
     USUAL_STRIP = 4,
     REGISTERS_FOR_FOUR_VEC4S = 96, /* As many totals and inputs, a weight, and their addresses. */
-    LONGEST_UNROLLED_RUN = 7,
+    LONG_RUN = 8,
     LONGEST_LINE = 32, /* Mesa unrolls no longer loop. */
 };
 
@@ -66,7 +66,7 @@ static int strip_length(const struct launch *launch, int64_t extent)
         return 2;
     if (!on_host)
         return scalar && extent >= 8 ? 8 : USUAL_STRIP;
-    if (run_length(launch->prim) > LONGEST_UNROLLED_RUN && extent >= 64)
+    if (run_length(launch->prim) >= LONG_RUN && extent >= 64)
         return 16;
     if (extent % 7 == 0 && extent % 8 != 0) /* Most networks for pictures end in 7 × 7 maps. */
         return 7;
@@ -77,7 +77,7 @@ static int strip_length(const struct launch *launch, int64_t extent)
 static bool fits_registers(const struct launch *launch, int64_t line)
 {
     int64_t run = run_length(launch->prim), width = launch->lane_dim == NO_DIM ? 1 : LANES;
-    return run <= LONGEST_UNROLLED_RUN && line <= LONGEST_LINE &&
+    return line <= LONGEST_LINE &&
            width * (line + run + launch->strip) <= launch->limits->registers / 2;
 }
 
