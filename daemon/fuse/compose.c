@@ -80,7 +80,7 @@ static bool find_mapping(struct prim *prim, const struct view *view, const struc
     if (!walks_in_order(guest, order) || !split_to_digits(prim, view, guest, order))
         return false;
     *mapping = (struct mapping){{0}};
-    struct range ranges[MAX_DIMS];
+    struct range ranges[MAX_DIMS] = {{0}};
     int64_t rest = view->offset;
     for (int digit = guest->rank - 1; digit >= 0; digit--) {
         int64_t radix = guest->dims[digit].extent;

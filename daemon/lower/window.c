@@ -133,7 +133,7 @@ static struct value *fold_in_stages(enum scalar_op op, struct value *x, struct v
 static struct value *fold_taps(enum scalar_op op, struct value *x, struct value *weights,
                                const struct sliding *along, int axis, int64_t first, int64_t count)
 {
-    struct sliding part[MAX_SPATIAL];
+    struct sliding part[MAX_SPATIAL] = {{0}};
     for (int i = 0; i < x->shape.rank - 2; i++)
         part[i] = along[i];
     part[axis].size = count;
