@@ -19,6 +19,7 @@ struct value {
     enum dtype dtype;
     struct shape shape;
     struct view view;
+    struct container *container; /* NULL for a tensor; see container.h. */
 };
 
 static inline int64_t v_count(const struct value *x)

@@ -96,6 +96,8 @@ bool read_attribute(struct loader *loader, const Onnx__Attribute *proto, struct 
     case ONNX__ATTRIBUTE__TYPE__TENSOR:
     case ONNX__ATTRIBUTE__TYPE__SPARSE_TENSOR:
         return read_tensor(loader, proto, result);
+    case ONNX__ATTRIBUTE__TYPE__TYPE_PROTO: /* Optional's, which needs to know nothing of it. */
+        return read_ints(loader, &proto->i, 0, true, result);
     default:
         return refuse_type(loader, proto->type);
     }

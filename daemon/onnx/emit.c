@@ -167,7 +167,8 @@ static bool check_is_tensor(const Onnx__Type *type, struct error *error)
     };
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (others[i].present)
-            return error_set(error, STATUS_UNSUPPORTED, "%s are not supported", others[i].name);
+            return error_set(error, STATUS_UNSUPPORTED, "%s are not supported as inputs or outputs",
+                             others[i].name);
     return true;
 }
 

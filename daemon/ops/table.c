@@ -5,7 +5,7 @@
 
 /* The families. Each ends with a row of zeros. */
 extern const struct op tfjs_ops[];
-extern const struct op pointwise_ops[], activation_ops[], cast_ops[];
+extern const struct op pointwise_ops[], activation_ops[], cast_ops[], container_ops[];
 extern const struct op shape_ops[], movement_ops[], pattern_ops[], indexing_ops[];
 extern const struct op control_ops[], selection_ops[], suppression_ops[], recurrent_ops[];
 extern const struct op attention_ops[], transformer_ops[], random_ops[], signal_ops[];
@@ -14,7 +14,7 @@ extern const struct op linear_ops[], einsum_ops[], reduce_ops[], norm_ops[], con
 extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[];
 
 static const struct op *const families[] = {
-    activation_ops, attention_ops,  block_ops,     cast_ops,        control_ops,  conv_ops,
+    activation_ops, attention_ops,  block_ops,     cast_ops, container_ops,       control_ops,  conv_ops,
     einsum_ops,     fused_norm_ops, indexing_ops,  linear_ops,      movement_ops, multi_head_ops,
     norm_ops,       pattern_ops,    pointwise_ops, pool_ops,        qlinear_ops,  quantize_ops,
     random_ops,     recurrent_ops,  reduce_ops,    resize_ops,      sample_ops,   selection_ops,

@@ -18,7 +18,8 @@ struct call {
     struct value **inputs;  /* NULL where omitted. Those that the row requires are there. */
     struct value **outputs; /* Set through call_output(). */
     struct walk_frame *frame;
-    enum status off_spec; /* What REQUIRE_BY_SPEC() fails with. */
+    bool takes_containers; /* From the row. */
+    enum status off_spec;  /* What REQUIRE_BY_SPEC() fails with. */
 };
 
 enum {
@@ -38,6 +39,8 @@ struct op {
     /* Returns the first output. */
     struct value *(*lower)(struct call *call);
     int variant; /* For a function that serves several rows. */
+    /* Inputs, and the outputs of its blocks, may be other than tensors. The function checks. */
+    bool takes_containers;
 };
 
 /* Gives the row for a node, or NULL. */
@@ -130,7 +133,7 @@ struct value **call_block(struct call *call, const struct block *block,
  * Makes a loop: ends the segment, and has the op's function called again with call_resumed()
  * giving `carried` and the value of the integer scalar `signal`. Carried values are hidden from
  * the host, so while their shapes and the signal stay the same, each turn replays one segment.
- * Keep counters among them, on the device.
+ * A sequence's items are not hidden. Keep counters among them, on the device.
  */
 noreturn void call_repeat(struct call *call, struct value *const *carried, int count,
                           struct value *signal);

@@ -1,9 +1,12 @@
 #include "walk/checkpoint.h"
 
+#include "lower/container.h"
+
 enum holder {
     HELD_BY_SLOT,
     HELD_AS_CARRIED,
     HELD_AS_ANSWER,
+    HELD_AS_STACK, /* Of the last sequence that was saved before it. */
 };
 
 struct saved_value {
@@ -11,6 +14,8 @@ struct saved_value {
     int depth, index;
     int storage; /* Among the checkpoint's. */
     struct value value;
+    bool is_container;
+    struct container container; /* Without its stacks, which follow it. */
 };
 
 struct saved_frame {
@@ -85,11 +90,19 @@ static void save_value(struct saver *saver, enum holder holder, int depth, int i
     hash_ints(checkpoint,
               (int64_t[]){holder, depth, index, saved.storage, value->dtype, value->view.offset},
               6);
+    if (value->container) {
+        saved.is_container = true;
+        saved.container =
+            (struct container){value->container->is_sequence, value->container->count};
+        hash_ints(checkpoint, (int64_t[]){saved.container.is_sequence, saved.container.count}, 2);
+    }
     hash_ints(checkpoint, value->shape.dims, value->shape.rank);
     hash_ints(checkpoint, value->view.strides, value->shape.rank);
     checkpoint->values = lower_grow(saver->lowering, checkpoint->values, checkpoint->value_count,
                                     &saver->value_capacity, sizeof saved);
     checkpoint->values[checkpoint->value_count++] = saved;
+    for (int i = 0; i < saved.container.count; i++)
+        save_value(saver, HELD_AS_STACK, depth, i, value->container->stacks[i]);
 }
 
 /* Which attribute of the enclosing node holds a frame's block. */
@@ -198,19 +211,33 @@ static struct value **holder_of(struct walk *walk, const struct saved_value *sav
                                              : frame->resumed.carried)[saved->index];
 }
 
+static struct value *restore_value(struct lowering *lowering, const struct saved_value *saved,
+                                   struct storage **storages)
+{
+    if (saved->container.is_sequence) {
+        struct value **stacks = LOWER_NEW(lowering, struct value *, saved->container.count);
+        for (int i = 0; i < saved->container.count; i++)
+            stacks[i] = restore_value(lowering, saved + 1 + i, storages);
+        return v_sequence(lowering, stacks, saved->container.count);
+    }
+    if (saved->is_container)
+        return v_nothing(lowering);
+    struct value *value = LOWER_NEW(lowering, struct value, 1);
+    *value = saved->value;
+    value->lowering = lowering;
+    value->view.storage = storages[saved->storage];
+    return value;
+}
+
 void checkpoint_restore(struct walk *walk, const struct checkpoint *checkpoint,
                         const struct tensor *answer)
 {
     struct lowering *lowering = walk->lowering;
     struct storage **storages = restore_storages(lowering, checkpoint);
     restore_frames(walk, checkpoint);
-    for (int i = 0; i < checkpoint->value_count; i++) {
-        const struct saved_value *saved = &checkpoint->values[i];
-        struct value *value = *holder_of(walk, saved) = LOWER_NEW(lowering, struct value, 1);
-        *value = saved->value;
-        value->lowering = lowering;
-        value->view.storage = storages[saved->storage];
-    }
+    for (int i = 0; i < checkpoint->value_count; i += 1 + checkpoint->values[i].container.count)
+        *holder_of(walk, &checkpoint->values[i]) =
+            restore_value(lowering, &checkpoint->values[i], storages);
     struct walk_frame *innermost = &walk->frames[checkpoint->depth - 1];
     if (checkpoint->asked == ASKED_SIGNAL)
         innermost->resumed.signal = v_element(v_tensor(lowering, answer), 0).i;

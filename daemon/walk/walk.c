@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "lower/build.h"
+#include "lower/container.h"
 #include "walk/checkpoint.h"
 
 static struct value *slot_value(struct walk *walk, int id)
@@ -25,6 +26,13 @@ static struct value **slot_values(struct walk *walk, const int *ids, int count)
     return values;
 }
 
+static void check_kinds(const struct call *call, struct value **values, int count, const char *what)
+{
+    for (int i = 0; i < count && !call->takes_containers; i++)
+        REQUIRE(call, !values[i] || !values[i]->container, "%s %d must be a tensor, not %s", what,
+                i, v_kind_name(values[i]));
+}
+
 static void lower_node(struct walk *walk, struct walk_frame *frame)
 {
     struct lowering *lowering = walk->lowering;
@@ -42,7 +50,9 @@ static void lower_node(struct walk *walk, struct walk_frame *frame)
                         .inputs = slot_values(walk, node->inputs, node->input_count),
                         .outputs = LOWER_NEW(lowering, struct value *, node->output_count),
                         .frame = frame,
+                        .takes_containers = op->takes_containers,
                         .off_spec = off_spec_status(graph)};
+    check_kinds(&call, call.inputs, call.input_count, "input");
     call_output(&call, 0, op->lower(&call));
     for (int i = 0; i < node->output_count; i++) {
         int id = node->outputs[i];
@@ -81,6 +91,7 @@ struct value **call_block(struct call *call, const struct block *block, struct v
     struct value **outputs = lower_block(call->frame->walk, block, inputs);
     call->lowering->context = context;
     call->lowering->node = call->node;
+    check_kinds(call, outputs, block->output_count, "its graph's output");
     return outputs;
 }
 
@@ -124,6 +135,8 @@ struct value *call_read(struct call *call, struct value *value)
 /* A whole storage on the device, so that each turn of a loop looks like the one before. */
 static struct value *hidden(struct value *x)
 {
+    if (x->container)
+        return v_is_sequence(x) ? sequence_compact(x) : x;
     const struct storage *storage = x->view.storage;
     bool whole = !v_known(x) && x->view.offset == 0 && storage->count == v_count(x);
     return whole ? as_stored(x) : v_copy(x);
@@ -166,6 +179,9 @@ static struct value **input_ports(struct walk *walk)
 
 static struct value *as_result(struct value *x, bool keep)
 {
+    if (x->container)
+        lower_fail(x->lowering, STATUS_UNSUPPORTED,
+                   "an output is %s, and replies hold only tensors", v_kind_name(x));
     if (!keep && value_is_tiny(x, x->shape))
         return x;
     const struct storage *storage = x->view.storage;

@@ -32,13 +32,14 @@ class Suite:
 SUITES = (
     Suite("debian", (DEBIAN / "node",), 850),
     Suite("pytorch", (DEBIAN / "pytorch-converted", DEBIAN / "pytorch-operator"), 108),
-    Suite("onnx", (PACKAGE / "node",), 1350),
+    Suite("onnx", (PACKAGE / "node",), 1650),
 )
 
 
 class Verdict(Enum):
     PASSED = "passed"
     REFUSED = "refused"
+    UNCARRIED = "uncarried"  # refused, and the protocol cannot carry its inputs or outputs
     WRONG = "wrong"
     DISPUTED = "disputed"  # not the case's answer, which ONNX Runtime does not give either
     FAULT = "fault"  # an internal error
@@ -47,6 +48,13 @@ class Verdict(Enum):
 
 def ops_of(case: Path) -> set[str]:
     return {node.op_type for node in onnx.load(case / "model.onnx").graph.node}
+
+
+def is_carried(case: Path) -> bool:
+    """Whether all inputs and outputs are tensors of numbers."""
+    graph = onnx.load(case / "model.onnx").graph
+    types = {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
+    return types.isdisjoint({onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING})
 
 
 def read_tensors(case: Path, role: str) -> list[Array]:
@@ -79,6 +87,8 @@ def run_case(socket: str, case: Path, timeout: float) -> tuple[Verdict, str]:
     except Error as error:
         if error.code in ("unavailable", "deadline_exceeded"):
             return Verdict.CRASHED, error.message
+        if error.code == "unsupported" and not is_carried(case):
+            return Verdict.UNCARRIED, error.message
         return Verdict.REFUSED if error.code in REFUSALS else Verdict.FAULT, error.message
     except ValueError as error:
         return Verdict.WRONG, f"the inputs or outputs are not the case's: {error}"

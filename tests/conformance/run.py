@@ -57,7 +57,7 @@ class Run:
         entry = next((entry for entry in self.known if entry.covers(name)), None)
         if verdict is Verdict.WRONG and entry and entry.disputed:
             verdict = Verdict.DISPUTED
-        if verdict in allowed_verdicts(entry):
+        if verdict is Verdict.UNCARRIED or verdict in allowed_verdicts(entry):
             if self.options.verbose:
                 print(f"{verdict.value:7} {name}", f"({entry.reason})" if entry else "", detail)
         elif entry and verdict is Verdict.PASSED:
@@ -69,10 +69,15 @@ class Run:
     def suite(self, suite: Suite) -> None:
         cases = suite.cases().items()
         tally = Counter(self.case(*case) for case in cases if self.selects(*case))
-        if tally:
+        total, uncarried = tally.total(), tally.pop(Verdict.UNCARRIED, 0)
+        if total:
             counts = ", ".join(f"{tally[kind]} {kind.value}" for kind in Verdict if tally[kind])
-            print(f"{suite.name}: {tally.total()} cases, {counts}", flush=True)
-        if tally.total() == len(cases) and tally[Verdict.PASSED] < suite.required:
+            print(
+                f"{suite.name}: {total} cases; the protocol cannot carry {uncarried}; "
+                f"of the other {total - uncarried}: {counts or 'none'}",
+                flush=True,
+            )
+        if total == len(cases) and tally[Verdict.PASSED] < suite.required:
             self.complain(f"{suite.name}: at least {suite.required} must pass")
 
     def check_selection(self) -> None:

@@ -220,6 +220,10 @@ static const struct {
     {DTYPE_FLOAT32, {MSGPACK_OBJECT_NIL}},
     {DTYPE_FLOAT16, REAL(65504), true, 0x7bff},
     {DTYPE_FLOAT16, REAL(70000)},
+    {DTYPE_BFLOAT16, REAL(-1), true, 0xbf80},
+    {DTYPE_FLOAT8E4M3FN, REAL(500)},
+    {DTYPE_INT4, REAL(-8), true, 0x8},
+    {DTYPE_INT4, REAL(8)},
     {DTYPE_FLOAT64, REAL(1), true, 0x3ff0000000000000},
 };
 

@@ -95,6 +95,12 @@ static const struct {
     {DTYPE_BOOL, "[0, 1]", "bool [2] false true"},
     {DTYPE_BOOL, "2", "does not fit bool"},
     {DTYPE_FLOAT16, "[0.1, 65504]", "float16 [2] 0.1 65504.0"},
+    {DTYPE_BFLOAT16, "[0.1, -3e38]", "bfloat16 [2] 0.1 -3e+38"},
+    {DTYPE_FLOAT8E4M3FN, "[0.3, 448]", "float8e4m3fn [2] 0.3125 448.0"},
+    {DTYPE_FLOAT8E4M3FN, "500", "does not fit float8e4m3fn"},
+    {DTYPE_FLOAT4E2M1, "7", "does not fit float4e2m1"},
+    {DTYPE_INT4, "[-8, 7, -1]", "int4 [3] -8 7 -1"},
+    {DTYPE_UINT2, "4", "does not fit uint2"},
     {DTYPE_FLOAT16, "70000", "does not fit float16"},
     {DTYPE_FLOAT64, "[0.30000000000000004]", "float64 [1] 0.30000000000000004"},
 };

@@ -247,7 +247,7 @@ const struct op pointwise_ops[] = {
     {"BitwiseXor", 18, 2, 2, 1, "", binary, OP_XOR},
     {"BitShift", 11, 2, 2, 1, "direction", bit_shift},
 
-    {"Identity", 1, 1, 1, 1, "", identity},
+    {"Identity", 1, 1, 1, 1, "", identity, .takes_containers = true},
     {"Dropout", 1, 1, 3, 2, "is_test<7 ratio<12 seed>=12", dropout},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Control flow: If, Loop and Scan. */
 #include <string.h>
 
+#include "lower/container.h"
 #include "ops/common/arguments.h"
 #include "ops/common/recurrence.h"
 
@@ -41,7 +42,7 @@ static struct value *give_outputs(struct call *call, struct value **outputs)
 static struct value *as_scalar(const struct call *call, struct value *x, enum dtype_set set,
                                const char *what)
 {
-    v_expect(x, set, what);
+    v_expect(v_expect_tensor(x, what), set, what);
     REQUIRE(call, v_count(x) == 1, "%s must have one element, but has shape %s", what,
             shape_text(&x->shape).text);
     return v_reshape(x, SCALAR_SHAPE);
@@ -126,7 +127,7 @@ static noreturn void take_turn(const struct loop *loop, bool grow)
     struct value **outputs = call_block(loop->call, loop->body, loop->carried);
     struct value *turn = loop->carried[LOOP_TURN];
     for (int i = 0; i < loop->stack_count; i++) {
-        struct value *item = outputs[1 + loop->state_count + i];
+        struct value *item = v_expect_tensor(outputs[1 + loop->state_count + i], "a scan output");
         if (!loop->stacks[i])
             loop->stacks[i] = empty_stack(item, FIRST_STACK_SIZE);
         else if (grow)
@@ -157,8 +158,10 @@ static void make_empty_stacks(const struct loop *loop)
         const struct declaration *declared = &loop->body->results[index];
         if (!declared->has_shape && !outputs)
             outputs = call_block(loop->call, loop->body, loop->carried);
-        loop->stacks[i] = empty_stack(
-            declared->has_shape ? as_declared(loop->call, declared) : outputs[index], 0);
+        loop->stacks[i] =
+            empty_stack(declared->has_shape ? as_declared(loop->call, declared)
+                                            : v_expect_tensor(outputs[index], "a scan output"),
+                        0);
     }
 }
 
@@ -340,8 +343,8 @@ static struct value *lower_scan(struct call *call)
 }
 
 const struct op control_ops[] = {
-    {"If", 1, 1, 1, MANY, "then_branch else_branch", lower_if},
-    {"Loop", 1, 0, MANY, MANY, "body", lower_loop},
+    {"If", 1, 1, 1, MANY, "then_branch else_branch", lower_if, .takes_containers = true},
+    {"Loop", 1, 0, MANY, MANY, "body", lower_loop, .takes_containers = true},
     {"Scan", 8, 0, MANY, MANY,
      "body num_scan_inputs directions<9 scan_input_axes>=9 scan_input_directions>=9 "
      "scan_output_axes>=9 scan_output_directions>=9",

@@ -13,9 +13,10 @@ from oracle import text_model
 from test_client import NEGATE
 
 TKD, CPU = "TkdExecutionProvider", "CPUExecutionProvider"
-# ONNX Runtime has sequences, and tkd does not.
-SEQUENCES = """g (float[N] x) => (float[N] y) <int64 first = {0}> {
-    n = Neg(x) s = SequenceConstruct(n) y = SequenceAt(s, first) }"""
+# ONNX Runtime has strings, and tkd does not.
+STRINGS = """g (float[N] x) => (float[N] y) {
+    text = Cast <to = 8> (x)  all = RegexFullMatch <pattern = ".*"> (text)
+    n = Neg(x)  y = Where(all, n, x) }"""
 PRELUDE = """
 import os, sys
 import numpy as np
@@ -38,7 +39,7 @@ class Workshop:
         self.folder = folder
         self.environment = ENVIRONMENT | {"TKD_SOCKET": socket}
         (folder / "negate.onnx").write_bytes(NEGATE)
-        (folder / "sequences.onnx").write_bytes(text_model(SEQUENCES).SerializeToString())
+        (folder / "strings.onnx").write_bytes(text_model(STRINGS).SerializeToString())
 
     def write(self, body, name="program.py"):
         (self.folder / name).write_text(PRELUDE + textwrap.dedent(body))
@@ -170,16 +171,16 @@ def test_a_session_is_shared_by_threads_and_forks(shop):
 
 
 def test_a_model_that_tkd_cannot_run_is_refused(shop):
-    shop.output("start('sequences.onnx')", status=1)
-    assert "tkclient: cannot offload sequences.onnx: " in shop.log
-    assert "SequenceConstruct" in shop.log
+    shop.output("start('strings.onnx')", status=1)
+    assert "tkclient: cannot offload strings.onnx: " in shop.log
+    assert "RegexFullMatch" in shop.log
 
 
 def test_on_request_that_model_alone_falls_back(shop):
-    program = "print(check(start('sequences.onnx')), check(start()))"
+    program = "print(check(start('strings.onnx')), check(start()))"
     assert shop.output(program, "--fallback") == [f"{CPU} {TKD}"]
     (line,) = (line for line in shop.log.splitlines() if "falls back to ONNX Runtime" in line)
-    assert "sequences.onnx" in line and "SequenceConstruct" in line
+    assert "strings.onnx" in line and "RegexFullMatch" in line
 
 
 def test_a_method_that_tkd_lacks_is_refused_or_falls_back(shop):

@@ -21,6 +21,7 @@ REFUSALS = (
     runtime.RuntimeException,
 )
 NOT_DRAWN = {
+    "a lone node cannot take or give a sequence": "ConcatFromSequence SplitToSequence",
     "their numbers are not ONNX Runtime's": """Bernoulli Multinomial RandomNormal RandomNormalLike
         RandomUniform RandomUniformLike""",
     "their attributes do not combine": """Cast CastLike Constant If

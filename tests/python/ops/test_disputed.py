@@ -1,5 +1,6 @@
 """Where tkd departs from an ONNX test case, it gives ONNX Runtime's answer or the exact one."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -27,4 +28,6 @@ def test_a_disputed_case_has_a_better_answer(oracle, name):
     inputs = zip(model.graph.input, read_tensors(CASES[name], "input"), strict=True)
     feeds = {port.name: tensor for port, tensor in inputs}
     expected = exact_inverse_dft(feeds["x"]) if "dft_inverse" in name else None
+    if "BFLOAT16" in name:
+        expected = [feeds["input"].astype(ml_dtypes.bfloat16)]
     oracle.check_model(model, feeds, expected=expected, atol=1e-7)
