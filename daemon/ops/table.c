@@ -14,11 +14,12 @@ extern const struct op linear_ops[], einsum_ops[], reduce_ops[], norm_ops[], con
 extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[];
 
 static const struct op *const families[] = {
-    activation_ops, attention_ops,  block_ops,     cast_ops, container_ops,       control_ops,  conv_ops,
-    einsum_ops,     fused_norm_ops, indexing_ops,  linear_ops,      movement_ops, multi_head_ops,
-    norm_ops,       pattern_ops,    pointwise_ops, pool_ops,        qlinear_ops,  quantize_ops,
-    random_ops,     recurrent_ops,  reduce_ops,    resize_ops,      sample_ops,   selection_ops,
-    shape_ops,      signal_ops,     state_ops,     suppression_ops, tfjs_ops,     transformer_ops,
+    activation_ops,  attention_ops, block_ops,      cast_ops,      container_ops,   control_ops,
+    conv_ops,        einsum_ops,    fused_norm_ops, indexing_ops,  linear_ops,      movement_ops,
+    multi_head_ops,  norm_ops,      pattern_ops,    pointwise_ops, pool_ops,        qlinear_ops,
+    quantize_ops,    random_ops,    recurrent_ops,  reduce_ops,    resize_ops,      sample_ops,
+    selection_ops,   shape_ops,     signal_ops,     state_ops,     suppression_ops, tfjs_ops,
+    transformer_ops,
 };
 
 static bool is_named(const struct op *op, const struct node *node)
