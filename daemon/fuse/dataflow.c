@@ -91,3 +91,28 @@ void survey_prims(struct dataflow *flow, const struct segment_end *end)
         if (flow->prims[place])
             note_writer(flow, place);
 }
+
+static void add_user(struct dataflow *flow, struct users *users, int place)
+{
+    if (users->first && users->first->place == place)
+        return;
+    struct user_link *user = LOWER_NEW(flow->lowering, struct user_link, 1);
+    *user = (struct user_link){place, users->first};
+    users->first = user;
+}
+
+struct users *find_users(struct dataflow *flow)
+{
+    struct users *users = LOWER_NEW(flow->lowering, struct users, flow->lowering->storage_count);
+    for (int place = 0; place < flow->prim_count; place++) {
+        const struct prim *prim = flow->prims[place];
+        if (!prim)
+            continue;
+        add_user(flow, &users[prim->out.storage->id], place);
+        users[prim->out.storage->id].scattered |= prim->roots[ROOT_PLACE] != NO_EXPR;
+        for (int i = 0; i < prim->expr_count; i++)
+            if (expr_reads(&prim->exprs[i]))
+                add_user(flow, &users[prim->exprs[i].view.storage->id], place);
+    }
+    return users;
+}

@@ -42,4 +42,19 @@ void count_reads(struct dataflow *flow, const struct prim *prim, int sign);
 /* Drops the primitive at a place if nothing needs its result any more. */
 void drop_if_unread(struct dataflow *flow, int place);
 
+struct user_link {
+    int place;
+    struct user_link *next;
+};
+
+/* The primitives that read or write a storage, the last first. */
+struct users {
+    struct user_link *first;
+    bool scattered;
+    int tries; /* For a pass to count. */
+};
+
+/* By storage id. */
+struct users *find_users(struct dataflow *flow);
+
 #endif

@@ -13,43 +13,6 @@ enum {
     MOST_TRIES = 4 /* For one storage, since each try visits all its users. */
 };
 
-struct user_link {
-    int place;
-    struct user_link *next;
-};
-
-struct users {
-    struct user_link *first;
-    bool scattered;
-    int tries;
-};
-
-static void add_user(struct dataflow *flow, struct users *users, int place)
-{
-    if (users->first && users->first->place == place)
-        return;
-    struct user_link *user = LOWER_NEW(flow->lowering, struct user_link, 1);
-    *user = (struct user_link){place, users->first};
-    users->first = user;
-}
-
-/* By storage id. */
-static struct users *find_users(struct dataflow *flow)
-{
-    struct users *users = LOWER_NEW(flow->lowering, struct users, flow->lowering->storage_count);
-    for (int place = 0; place < flow->prim_count; place++) {
-        const struct prim *prim = flow->prims[place];
-        if (!prim)
-            continue;
-        add_user(flow, &users[prim->out.storage->id], place);
-        users[prim->out.storage->id].scattered |= prim->roots[ROOT_PLACE] != NO_EXPR;
-        for (int i = 0; i < prim->expr_count; i++)
-            if (expr_reads(&prim->exprs[i]))
-                add_user(flow, &users[prim->exprs[i].view.storage->id], place);
-    }
-    return users;
-}
-
 /* Of a temporary, and such that neighbours stay neighbours. */
 static bool is_plain_copy(const struct dataflow *flow, const struct prim *prim)
 {

@@ -5,6 +5,7 @@
 
 #include "fuse/attention.h"
 #include "fuse/fuse.h"
+#include "fuse/projections.h"
 #include "fuse/relocate.h"
 #include "fuse/repeats.h"
 #include "fuse/rows.h"
@@ -60,6 +61,8 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     fuse_rows(flow);
     survey_prims(flow, &end);
     fuse_attention(flow);
+    survey_prims(flow, &end);
+    merge_projections(flow);
     lay_out_operands(lowering, flow->limits);
     survey_prims(flow, &end);
     fuse_prims(flow);

@@ -1,0 +1,309 @@
+/*
+ * Projections of one input become one matmul by their matrices side by side, and their readers see
+ * slices of its columns. Their biases and scales are joined in the same way. A projection with any
+ * other epilogue stays apart, since that would then take a dispatch and a pass over memory.
+ */
+#include "fuse/projections.h"
+
+#include <string.h>
+
+#include "codegen/launch.h"
+#include "fuse/compose.h"
+#include "fuse/trial.h"
+#include "lower/build.h"
+
+enum {
+    MOST_MERGED = 8,
+    MOST_SEARCHED = 8, /* Of the groups that read one storage, the latest. */
+    STEPS = 2,
+};
+
+/* What may follow a product, in this order, each with a constant for each column. */
+static const enum scalar_op step_ops[STEPS] = {OP_ADD, OP_MUL};
+
+struct projection {
+    int place, step_places[STEPS];
+    struct value *matrix;          /* [columns, depth...] */
+    struct value *operands[STEPS]; /* [columns], or NULL where it has no such step. */
+    struct storage *result;        /* Of its last step, as [rows, columns]. */
+};
+
+struct projection_group {
+    struct projection members[MOST_MERGED];
+    int count;
+    int64_t columns;
+    struct projection_group *earlier; /* That reads the same storage. */
+};
+
+static int column_dim(const struct prim *prim)
+{
+    return prim_last_dim(prim, ROLE_COLUMN);
+}
+
+static int64_t width_of(const struct projection *projection)
+{
+    return projection->matrix->shape.dims[0];
+}
+
+/* What a load sees along the dimensions from `first` on. */
+static struct value *seen_from(struct lowering *lowering, const struct prim *prim,
+                               const struct expr *load, int first)
+{
+    struct value *x = LOWER_NEW(lowering, struct value, 1);
+    *x = (struct value){
+        lowering, load->dtype, {prim->rank - first}, {load->view.storage, load->view.offset}};
+    for (int dim = first; dim < prim->rank; dim++) {
+        x->shape.dims[dim - first] = prim->dims[dim].extent;
+        x->view.strides[dim - first] = load->view.strides[dim];
+    }
+    return x;
+}
+
+static bool is_temporary(const struct dataflow *flow, const struct view *view)
+{
+    const struct usage *usage = usage_of(flow, view);
+    return usage->writers == 1 && !usage->exported && !usage->constant;
+}
+
+/* The constant for each column with which `map` combines the projection by `op`, or NULL. */
+static struct value *step_operand(const struct dataflow *flow, const struct prim *map,
+                                  const struct projection *projection, enum scalar_op op)
+{
+    if (map->kind != PRIM_MAP || map->expr_count != 3 || map->exprs[2].op != op ||
+        map->exprs[0].op != OP_LOAD || map->exprs[1].op != OP_LOAD)
+        return NULL;
+    int own = map->exprs[1].view.storage == projection->result, last = map->rank - 1;
+    const struct expr *other = &map->exprs[!own];
+    if (!walks_in_order(map, &map->exprs[own].view) || !walks_in_order(map, &map->out) ||
+        !is_temporary(flow, &map->out) || !usage_of(flow, &other->view)->constant ||
+        other->dtype != projection->matrix->dtype)
+        return NULL;
+    for (int dim = 0; dim <= last; dim++)
+        if (other->view.strides[dim] != 0 &&
+            (dim < last || map->dims[dim].extent != width_of(projection)))
+            return NULL;
+    struct value *operand = seen_from(flow->lowering, map, other, last);
+    operand->shape.dims[0] = width_of(projection);
+    return operand;
+}
+
+/* Users come last first, and so a sole reader before the writer. */
+static void follow_steps(const struct dataflow *flow, const struct users *users,
+                         struct projection *projection)
+{
+    for (int step = 0; step < STEPS && 3 + step < flow->limits->bindings; step++) {
+        int place = users[projection->result->id].first->place;
+        if (flow->usage[projection->result->id].readers != 1)
+            return;
+        projection->operands[step] =
+            step_operand(flow, flow->prims[place], projection, step_ops[step]);
+        projection->step_places[step] = place;
+        if (projection->operands[step])
+            projection->result = flow->prims[place]->out.storage;
+    }
+}
+
+/* Has `reader` find the projection's result in `slice`, whose strides are of rows and columns. */
+static bool move_reads(struct prim *reader, const struct projection *projection, struct view slice)
+{
+    int64_t width = width_of(projection), rows = projection->result->count / width;
+    struct expr load = {OP_LOAD, .view = {projection->result, 0, {width, 1}}};
+    struct prim copy = {PRIM_MAP, 2, {{rows}, {width}}, slice, .expr_count = 1, .exprs = &load};
+    int rank = reader->rank;
+    for (struct expr *expr = reader->exprs; expr < reader->exprs + reader->expr_count; expr++)
+        if (expr_reads(expr) && expr->view.storage == projection->result &&
+            !compose_copy(reader, &expr->view, &copy))
+            return false;
+    return reader->rank == rank;
+}
+
+/* Whether all its readers can do with a slice, and not all could become its epilogue. */
+static bool readers_allow(const struct dataflow *flow, const struct users *users,
+                          const struct projection *projection)
+{
+    const struct storage *result = projection->result;
+    struct view anywhere = {NULL, 0, {width_of(projection), 1}};
+    bool stored_anyway = false;
+    for (const struct user_link *user = users[result->id].first; user; user = user->next) {
+        const struct prim *reader = flow->prims[user->place];
+        struct trial_prim trial;
+        if (reader->out.storage == result)
+            continue;
+        if (reader->long_fold || !move_reads(trial_from(&trial, reader), projection, anywhere))
+            return false;
+        stored_anyway |= reader->kind != PRIM_MAP || prim_size(reader) != result->count;
+    }
+    return stored_anyway;
+}
+
+static bool is_projection(const struct dataflow *flow, const struct prim *prim)
+{
+    return prim && prim->kind == PRIM_MATMUL && prim_extent(prim, ROLE_OUTER) == 1 &&
+           prim->exprs[prim->roots[ROOT_LEFT]].op == OP_LOAD &&
+           prim->exprs[prim->roots[ROOT_RESULT]].op == OP_FOLDED &&
+           usage_of(flow, &prim->exprs[prim->roots[ROOT_RIGHT]].view)->constant &&
+           is_temporary(flow, &prim->out) && prim_extent(prim, ROLE_COLUMN) % LANES == 0 &&
+           prim->out.strides[column_dim(prim)] == 1 &&
+           prim->out.storage->count == prim_size(prim) / prim_extent(prim, ROLE_SERIAL);
+}
+
+static bool same_but_for_columns(const struct prim *a, const struct prim *b)
+{
+    const struct view *left = &a->exprs[a->roots[ROOT_LEFT]].view;
+    const struct view *other = &b->exprs[b->roots[ROOT_LEFT]].view;
+    int64_t a_width = prim_extent(a, ROLE_COLUMN), b_width = prim_extent(b, ROLE_COLUMN);
+    bool same = a->rank == b->rank && column_dim(a) == column_dim(b) &&
+                a->fold_dtype == b->fold_dtype && left->offset == other->offset;
+    for (int dim = 0; same && dim < a->rank; dim++)
+        same = dim == column_dim(a) ||
+               (a->dims[dim].extent == b->dims[dim].extent &&
+                left->strides[dim] == other->strides[dim] &&
+                a->out.strides[dim] / a_width == b->out.strides[dim] / b_width);
+    return same;
+}
+
+/* What is too large for half a binding would be cut again, and fills the device as it is. */
+static bool has_room(const struct dataflow *flow, const struct projection_group *group,
+                     const struct prim *prim)
+{
+    int64_t longer = MAX(prim_extent(prim, ROLE_ROW), prim_extent(prim, ROLE_SERIAL));
+    return group->count < MOST_MERGED &&
+           longer * (group->columns + prim_extent(prim, ROLE_COLUMN)) <
+               longest_reach(flow->lowering, &prim->out);
+}
+
+/* `latest` is the last group that reads the same storage. */
+static struct projection_group *group_for(const struct dataflow *flow, const struct prim *prim,
+                                          struct projection_group **latest)
+{
+    struct projection_group *group = *latest;
+    for (int searched = 0; group && searched < MOST_SEARCHED; searched++, group = group->earlier)
+        if (same_but_for_columns(flow->prims[group->members[0].place], prim) &&
+            has_room(flow, group, prim))
+            return group;
+    group = LOWER_NEW(flow->lowering, struct projection_group, 1);
+    group->earlier = *latest;
+    return *latest = group;
+}
+
+/* Gives the groups of two or more by the place of their first member, or NULL if there is none. */
+static struct projection_group **find_groups(struct dataflow *flow, const struct users *users)
+{
+    struct lowering *lowering = flow->lowering;
+    struct projection_group **by_input =
+        LOWER_NEW(lowering, struct projection_group *, lowering->storage_count);
+    struct projection_group **by_place = NULL;
+    for (int place = 0; place < flow->prim_count; place++) {
+        const struct prim *prim = flow->prims[place];
+        if (!is_projection(flow, prim))
+            continue;
+        struct projection projection = {place, .result = prim->out.storage};
+        projection.matrix =
+            seen_from(lowering, prim, &prim->exprs[prim->roots[ROOT_RIGHT]], column_dim(prim));
+        follow_steps(flow, users, &projection);
+        if (!readers_allow(flow, users, &projection))
+            continue;
+        int input = prim->exprs[prim->roots[ROOT_LEFT]].view.storage->id;
+        struct projection_group *group = group_for(flow, prim, &by_input[input]);
+        group->members[group->count++] = projection;
+        group->columns += width_of(&projection);
+        if (group->count != 2)
+            continue;
+        if (!by_place)
+            by_place = LOWER_NEW(lowering, struct projection_group *, flow->prim_count);
+        by_place[group->members[0].place] = group;
+    }
+    return by_place;
+}
+
+/* Widens the first member's product to all the columns, and returns that as [rows, columns]. */
+static struct value *multiply_all(struct dataflow *flow, const struct projection_group *group)
+{
+    struct prim *prim = flow->prims[group->members[0].place];
+    struct value *matrices[MOST_MERGED];
+    for (int i = 0; i < group->count; i++)
+        matrices[i] = group->members[i].matrix;
+    const struct value *joined = v_concat(matrices, group->count, 0);
+    struct value *product =
+        value_new(flow->lowering, prim->fold_dtype,
+                  SHAPE(prim_extent(prim, ROLE_ROW), group->columns), layout_row_major(), false);
+
+    int column = column_dim(prim);
+    struct view *right = &prim->exprs[prim->roots[ROOT_RIGHT]].view;
+    *right = (struct view){joined->view.storage, joined->view.offset};
+    memcpy(&right->strides[column], joined->view.strides,
+           (size_t)joined->shape.rank * sizeof *right->strides);
+    for (int dim = 0; dim < column; dim++)
+        prim->out.strides[dim] =
+            prim->out.strides[dim] / prim->dims[column].extent * group->columns;
+    prim->out.storage = product->view.storage;
+    prim->dims[column].extent = group->columns;
+    lower_append(flow->lowering, prim);
+    return product;
+}
+
+/* Members without the step get an operand that changes nothing, not even the sign of a zero. */
+static struct value *apply_step(struct value *x, const struct projection_group *group, int step)
+{
+    struct value *operands[MOST_MERGED];
+    bool needed = false;
+    for (int i = 0; i < group->count; i++) {
+        const struct projection *member = &group->members[i];
+        needed |= member->operands[step] != NULL;
+        operands[i] = member->operands[step];
+        if (!operands[i])
+            operands[i] =
+                v_expand(v_like(x, step_ops[step] == OP_ADD ? -0.0 : 1), SHAPE(width_of(member)));
+    }
+    return needed ? v_binary(step_ops[step], x, v_concat(operands, group->count, 0)) : x;
+}
+
+static void replace_member(struct dataflow *flow, const struct users *users,
+                           const struct projection *member, struct view slice)
+{
+    flow->prims[member->place] = NULL;
+    for (int step = 0; step < STEPS; step++)
+        if (member->operands[step])
+            flow->prims[member->step_places[step]] = NULL;
+    for (const struct user_link *user = users[member->result->id].first; user; user = user->next)
+        if (flow->prims[user->place])
+            move_reads(flow->prims[user->place], member, slice);
+}
+
+static void merge(struct dataflow *flow, const struct users *users,
+                  const struct projection_group *group)
+{
+    flow->lowering->node = flow->prims[group->members[0].place]->node;
+    struct value *all = multiply_all(flow, group);
+    for (int step = 0; step < STEPS; step++)
+        all = apply_step(all, group, step);
+    struct view slice = all->view;
+    for (int i = 0; i < group->count; i++) {
+        replace_member(flow, users, &group->members[i], slice);
+        slice.offset += width_of(&group->members[i]);
+    }
+}
+
+/* A later member's matrix may be computed, so all that is constant goes first. */
+void merge_projections(struct dataflow *flow)
+{
+    struct lowering *lowering = flow->lowering;
+    const struct users *users = find_users(flow);
+    struct projection_group **groups = find_groups(flow, users);
+    if (!groups)
+        return;
+    lowering->first_prim = lowering->last_prim = NULL;
+    lowering->prim_count = 0;
+    for (int place = 0; place < flow->prim_count; place++) {
+        if (flow->prims[place] && usage_of(flow, &flow->prims[place]->out)->constant) {
+            lower_append(lowering, flow->prims[place]);
+            flow->prims[place] = NULL;
+        }
+    }
+    for (int place = 0; place < flow->prim_count; place++) {
+        if (groups[place])
+            merge(flow, users, groups[place]);
+        else if (flow->prims[place])
+            lower_append(lowering, flow->prims[place]);
+    }
+}
