@@ -11,6 +11,8 @@ enum choice {
     CHOICE_SCAN,
     CHOICE_LOADS,
     CHOICE_WINDOWS,
+    CHOICE_THIN_MATMUL, /* These two are for products of few rows. */
+    CHOICE_THIN_CONVOLUTION,
     CHOICE_COUNT,
 };
 
@@ -20,6 +22,11 @@ enum tiling {
     TILING_SHARED_WIDE,    /* 64 × 128. */
     TILING_REGISTERS,      /* An invocation keeps 4 × 8 or 4 × 4 results and loads for itself. */
     TILING_REGISTERS_WIDE, /* 16 × 16. */
+};
+
+/* For thin products: this, or 1 more than a tiling. */
+enum {
+    THIN_AS_OTHERS
 };
 
 /* For reduce and scan. */
@@ -45,7 +52,8 @@ struct variants {
 };
 
 /* As clients know them. The variant after a choice's last is NULL. */
-#define CHOICE_NAMES "matmul", "convolution", "reduce", "scan", "loads", "windows"
+#define CHOICE_NAMES \
+    "matmul", "convolution", "reduce", "scan", "loads", "windows", "thin-matmul", "thin-convolution"
 extern const char *const choice_names[CHOICE_COUNT];
 const char *variant_name(enum choice choice, int variant);
 

@@ -53,6 +53,8 @@ START_TEST(a_named_model_is_its_owners_to_change)
                  "permission_denied", "mine");
     ASSERT_ERROR(wire_call(other, "model.unload", "{model: mine}"), "permission_denied", "mine");
     ASSERT_ERROR(wire_call(other, "reload", NULL), "permission_denied", "reload");
+    ASSERT_ERROR(wire_call(other, "tune", "{scan: shared, remember: true}"), "permission_denied",
+                 "tune");
     assert_adds_one("mine");
     reply_result(wire_call(owner, "model.unload", "{model: mine}"));
 }

@@ -31,7 +31,7 @@ static void describe_refused(struct cli *cli, struct workload *workload)
 
 static enum verdict judge(struct cli *cli, struct workload *workload)
 {
-    if (!workload_of_model(cli, true, workload)) {
+    if (!workload_of_model(cli, cli->operands[0], true, workload)) {
         if (!blames_model(tk_reply_status(workload->description_holder)))
             return NO_VERDICT;
         describe_refused(cli, workload);

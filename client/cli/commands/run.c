@@ -105,7 +105,8 @@ static bool infer(struct cli *cli)
     AUTO_WORKLOAD workload = {0};
     struct classes classes;
     if (!outputs_read_options(cli, &classes) ||
-        !workload_of_model(cli, path_has_suffix(cli->operands[0], ".onnx"), &workload))
+        !workload_of_model(cli, cli->operands[0], path_has_suffix(cli->operands[0], ".onnx"),
+                           &workload))
         return false;
     size_t count = cli->operand_count - 1;
     if (count > 1 && tk_length(tk_get(workload.description, "inputs")) == 1)

@@ -5,8 +5,10 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/core/call.h"
+#include "client/cli/core/file.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
+#include "client/cli/workload/workload.h"
 
 /* A variant must beat the untuned one by more than noise. */
 #define WINNING_SHARE 0.95
@@ -14,7 +16,9 @@
 
 enum {
     TRIALS = 3,
-    MOST_RUNS = 8
+    FEWEST_MODEL_RUNS = 3,
+    MOST_RUNS = 8,
+    MOST_MODELS = 16
 };
 
 /* An op of a size that models have. A shape ends at its first 0. */
@@ -40,7 +44,7 @@ static const struct tunable tunables[] = {
       {"Conv", {{1, 128, 58, 58}, {128, 1, 3, 3}}, "group", 128}}},
     {"matmul",
      "mat",
-     {{"MatMul", {{1, 2048}, {2048, 2048}}},
+     {{"MatMul", {{1500, 64}, {64, 1500}}},
       {"MatMul", {{128, 384}, {384, 1536}}},
       {"MatMul", {{768, 768}, {768, 768}}}}},
     {"convolution",
@@ -48,6 +52,16 @@ static const struct tunable tunables[] = {
      {{"Conv", {{1, 32, 82, 82}, {32, 32, 3, 3}}},
       {"Conv", {{1, 64, 56, 56}, {256, 64, 1, 1}}},
       {"Conv", {{1, 256, 16, 16}, {256, 256, 3, 3}}}}},
+    {"thin-matmul",
+     "mat",
+     {{"MatMul", {{1, 2048}, {2048, 2048}}},
+      {"MatMul", {{8, 3072}, {3072, 768}}},
+      {"MatMul", {{32, 384}, {384, 1536}}}}},
+    {"thin-convolution",
+     "mat",
+     {{"Conv", {{1, 256, 9, 9}, {256, 256, 3, 3}}},
+      {"Conv", {{1, 512, 7, 7}, {2048, 512, 1, 1}}},
+      {"Conv", {{1, 960, 1, 1}, {1280, 960, 1, 1}}}}},
     /* Large pictures, since an op also transforms its weights at each run. */
     {"windows",
      "",
@@ -64,6 +78,12 @@ static const struct tunable tunables[] = {
      {{"cumsum", {{1 << 22}}},
       {"cumsum", {{2048, 2048}}, "axis", 1},
       {"cumsum", {{65536, 64}}, "axis", 1}}},
+};
+
+/* Requests for the user's models. If there are any, their times count and the trials' do not. */
+struct own_models {
+    tk_request *requests[MOST_MODELS];
+    int count;
 };
 
 /* A trial under way. Every variant must give the first one's answer. */
@@ -142,9 +162,25 @@ static bool time_trial(struct cli *cli, const struct tunable *tunable, struct tr
     return true;
 }
 
+/* Whole runs, since a variant can move work between kernels. Their answers round differently. */
+static bool time_model(struct cli *cli, const tk_request *request, const char *activity,
+                       double *fastest)
+{
+    double spent = 0;
+    for (int run = 0; run <= FEWEST_MODEL_RUNS || (run <= MOST_RUNS && spent < ENOUGH_NS); run++) {
+        AUTO_REPLY *reply = cli_wait(cli, cli->client, request, activity);
+        if (!reply)
+            return false;
+        double ns = kernel_ns(reply, "");
+        *fastest = run <= 1 ? ns : MIN(*fastest, ns);
+        spent += run > 0 ? ns : 0;
+    }
+    return true;
+}
+
 /* Records the geometric mean of its times. */
 static bool time_variant(struct cli *cli, const struct tunable *tunable, struct trial_run *runs,
-                         const char *variant, json_t *times)
+                         const struct own_models *models, const char *variant, json_t *times)
 {
     char activity[96];
     snprintf(activity, sizeof activity, "Timing %s: %s", tunable->choice, variant);
@@ -155,19 +191,26 @@ static bool time_variant(struct cli *cli, const struct tunable *tunable, struct 
             return error_wrap(&cli->error, "%s: %s", tunable->choice, variant);
         product *= fastest;
     }
-    json_object_set_new(times, variant, json_real(round(pow(product, 1.0 / TRIALS))));
+    product = models->count ? 1 : product;
+    for (int i = 0; i < models->count; i++) {
+        if (!time_model(cli, models->requests[i], activity, &fastest))
+            return error_wrap(&cli->error, "%s: %s", tunable->choice, variant);
+        product *= fastest;
+    }
+    double mean = pow(product, 1.0 / (models->count ? models->count : TRIALS));
+    json_object_set_new(times, variant, json_real(round(mean)));
     return true;
 }
 
 static bool time_variants(struct cli *cli, const struct tunable *tunable, const tk_value *offered,
-                          json_t *times)
+                          const struct own_models *models, json_t *times)
 {
     struct trial_run runs[TRIALS];
     for (int i = 0; i < TRIALS; i++)
         runs[i] = (struct trial_run){trial_request(cli, &tunable->trials[i])};
     bool timed = true;
     for (size_t i = 0; timed && tk_string(tk_at(offered, i)); i++)
-        timed = time_variant(cli, tunable, runs, tk_string(tk_at(offered, i)), times);
+        timed = time_variant(cli, tunable, runs, models, tk_string(tk_at(offered, i)), times);
     for (int i = 0; i < TRIALS; i++) {
         tk_request_free(runs[i].request);
         tk_reply_free(runs[i].first);
@@ -192,7 +235,7 @@ static const char *winner_among(json_t *times, const char *untuned)
 
 /* Leaves the connection with the winner. With nothing timed, that is the untuned variant. */
 static bool tune_choice(struct cli *cli, const struct tunable *tunable, const tk_value *state,
-                        json_t *results)
+                        const struct own_models *models, json_t *results)
 {
     const char *untuned = string_at(tk_get(state, "untuned"), tunable->choice);
     const tk_value *offered = tk_get(tk_get(state, "offered"), tunable->choice);
@@ -200,7 +243,7 @@ static bool tune_choice(struct cli *cli, const struct tunable *tunable, const tk
     json_t *result = or_exit(json_pack("{s:o, s:s}", "ns", times, "untuned", untuned));
     json_object_set_new(results, tunable->choice, result);
     if (tk_length(offered) > 1 && !option_flag(cli, "reset") &&
-        !time_variants(cli, tunable, offered, times))
+        !time_variants(cli, tunable, offered, models, times))
         return false;
     const char *winner = winner_among(times, untuned);
     json_object_set_new(result, "chosen", json_string(winner));
@@ -253,15 +296,49 @@ static tk_reply *keep_variants(struct cli *cli)
     return cli_call(cli, request);
 }
 
+static bool add_model(struct cli *cli, const char *name, struct own_models *models)
+{
+    if (models->count == MOST_MODELS)
+        return cli_misuse(cli, "--model may be given at most %d times", MOST_MODELS);
+    AUTO_WORKLOAD workload = {0};
+    if (!workload_of_model(cli, name, path_has_suffix(name, ".onnx"), &workload) ||
+        !workload_read_inputs(cli, NULL, 0, true, &workload))
+        return false;
+    tk_request *request = workload_request(cli, &workload, cli->client);
+    if (!request)
+        return false;
+    tk_arg_bool(request, "profile", true);
+    models->requests[models->count++] = request;
+    return true;
+}
+
+static bool add_models(struct cli *cli, struct own_models *models)
+{
+    size_t cursor = 0;
+    for (const char *name; (name = option_next(cli, "model", &cursor));)
+        if (!add_model(cli, name, models))
+            return false;
+    return models->count > 0 || !option_flag(cli, "dim") ||
+           cli_misuse(cli, "--dim needs a --model");
+}
+
+static void free_models(struct own_models *models)
+{
+    for (int i = 0; i < models->count; i++)
+        tk_request_free(models->requests[i]);
+}
+
 static bool tune(struct cli *cli)
 {
     bool picked[COUNT_OF(tunables)];
-    AUTO_REPLY *state = pick_choices(cli, picked) ? keep_variants(cli) : NULL;
+    __attribute__((cleanup(free_models))) struct own_models models = {0};
+    AUTO_REPLY *state =
+        pick_choices(cli, picked) && add_models(cli, &models) ? keep_variants(cli) : NULL;
     json_auto_t *results = or_exit(json_object());
     if (!state)
         return false;
     for (size_t i = 0; i < COUNT_OF(tunables); i++)
-        if (picked[i] && !tune_choice(cli, &tunables[i], tk_result(state), results))
+        if (picked[i] && !tune_choice(cli, &tunables[i], tk_result(state), &models, results))
             return false;
     AUTO_REPLY *kept = keep_variants(cli);
     if (kept && cli->json)
@@ -276,9 +353,12 @@ const struct command tune_command = {
     .operands = "[CHOICE...]",
     .most_operands = ANY_NUMBER,
     .summary = "Time the kernel variants, and have the daemon keep the winners",
-    .details = "A CHOICE is loads, matmul, convolution, windows, reduce or scan; by default, all.\n"
+    .details = "A CHOICE is loads, matmul, convolution, thin-matmul, thin-convolution, windows,\n"
+               "reduce or scan; by default, all.\n"
                "Run it while the device is otherwise idle, as root or as the daemon's user.\n",
     .options = {(const struct option[]){
+        {"model", "MODEL", "time this loaded model or .onnx file, not single ops; may be repeated"},
+        {"dim", "NAME=SIZE", "the size of a free dimension in their random inputs (default: 1)"},
         {"dry-run", NULL, "only show the times; any user may"},
         {"reset", NULL, "go back to the untuned variants"},
         {0},

@@ -66,9 +66,8 @@ bool workload_of_op(struct cli *cli, const char *op, size_t first, struct worklo
            refuse_options(cli, picture_options, "an op; for an attribute, write --attr NAME=VALUE");
 }
 
-bool workload_of_model(struct cli *cli, bool is_file, struct workload *workload)
+bool workload_of_model(struct cli *cli, const char *model, bool is_file, struct workload *workload)
 {
-    const char *model = cli->operands[0];
     if (!is_file) {
         workload->description = model_find(cli, model, &workload->description_holder);
         return workload->description != NULL;
@@ -123,7 +122,8 @@ bool workload_of_target(struct cli *cli, struct workload *workload)
     if (cli->operand_count == 0)
         return cli_misuse(cli, "give a MODEL, or an op with --op");
     return refuse_options(cli, op_options, "a model") &&
-           workload_of_model(cli, path_has_suffix(cli->operands[0], ".onnx"), workload) &&
+           workload_of_model(cli, cli->operands[0], path_has_suffix(cli->operands[0], ".onnx"),
+                             workload) &&
            workload_read_inputs(cli, cli->operands + 1, cli->operand_count - 1, true, workload);
 }
 

@@ -27,8 +27,8 @@ void workload_free(struct workload *workload);
 
 /* An op on the operands from `first` on. */
 bool workload_of_op(struct cli *cli, const char *op, size_t first, struct workload *workload);
-/* The model that the first operand names, or with `is_file` the file. Its inputs come next. */
-bool workload_of_model(struct cli *cli, bool is_file, struct workload *workload);
+/* The loaded model of this name, or with `is_file` the file. */
+bool workload_of_model(struct cli *cli, const char *model, bool is_file, struct workload *workload);
 bool workload_read_inputs(struct cli *cli, const char **operands, size_t count,
                           bool generate_missing, struct workload *workload);
 /* For commands with `target_options`: the op of --op, or else a model with generated inputs. */

@@ -8,11 +8,15 @@ enum {
     REGISTERS_FOR_FOUR_ROWS = 64,
     /* The flops of an invocation below which starting another costs more than it saves. */
     SMALL_SHARE = 2048,
+    MOST_THIN_ROWS = 64,
     ROWS_IN_PASS = 4, /* Of the tiles whose parts are added up together. */
 };
 
 enum tiling tiling_for(const struct prim *prim, const struct device_limits *limits)
 {
+    int thin = limits->variants.of[prim->convolves ? CHOICE_THIN_CONVOLUTION : CHOICE_THIN_MATMUL];
+    if (thin != THIN_AS_OTHERS && prim_extent(prim, ROLE_ROW) <= MOST_THIN_ROWS)
+        return (enum tiling)(thin - 1);
     return limits->variants.of[prim->convolves ? CHOICE_CONVOLUTION : CHOICE_MATMUL];
 }
 

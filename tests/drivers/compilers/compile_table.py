@@ -11,7 +11,7 @@ from shader_store import Shader
 Outcome = tuple[Shader, Result]
 FIGURES = (
     *("Shaders", "Failed", "Most registers", "Least occupancy", "Spilling", "Most spills"),
-    *("Most fills", "Median time", "Longest"),
+    *("Most fills", "Multiply-adds", "Median time", "Longest"),
 )
 
 
@@ -39,6 +39,11 @@ def spills(result: Result) -> int:
     return result.statistics.get("spills", 0)
 
 
+def spread(percents: list[int]) -> str:
+    known = [percent for percent in percents if percent]
+    return f"{min(known)} to {max(known)}%, median {median(known):.0f}%" if known else ""
+
+
 def figures(run: Run, kernel: str | None = None) -> list[object]:
     planned = sum(kernel in (None, shader.kernel) for shader in run.planned)
     results = [result for shader, result in run.outcomes if kernel in (None, shader.kernel)]
@@ -59,6 +64,7 @@ def figures(run: Run, kernel: str | None = None) -> list[object]:
         sum(spills(result) > 0 for result in results),
         extreme(max, "spills"),
         extreme(max, "fills"),
+        spread([result.statistics.get("multiply_adds", 0) for result in results]),
         f"{median(seconds):.2f} s",
         f"{max(seconds):.2f} s",
     ]

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from oracle import Oracle, Weight, graph_model, ints, node_model, seeded
 from private_daemon import DEFAULT_BUILD, Daemon
 from tkclient import Client, Error
 
+DIGITS = Path(__file__).parents[3] / "client/demo/digits.onnx"
 TILINGS = ["shared", "shared-wide", "registers", "registers-wide"]
 
 
@@ -255,6 +257,16 @@ def test_a_variant_picks_its_kernel(client, variants, op, shapes, attrs, kernel)
     assert kernel in {row["kernel"] for row in rows}
 
 
+def test_thin_products_have_a_choice_of_their_own(client):
+    def kernel(rows):
+        return profile(client, "MatMul", [whole(rows, 8), whole(8, 64)], {})[-1]["kernel"]
+
+    client.call("tune", {"matmul": "shared", "thin-matmul": "registers"})
+    assert (kernel(64), kernel(65)) == ("matmul", "matmul_shared")
+    client.call("tune", {"thin-matmul": "same"})
+    assert kernel(64) == "matmul_shared"
+
+
 def test_a_choice_holds_for_one_connection(daemon, client):
     usual = client.call("tune")["variants"]
     other = next(name for name in TILINGS if name != usual["matmul"])
@@ -292,11 +304,14 @@ def test_tkctl_keeps_the_winner_until_reset(cache):
             command = [DEFAULT_BUILD / "tkctl", "--socket", daemon.socket, "tune", "--json", *words]
             return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
-        assert set(tune("reduce", "--dry-run")["reduce"]["ns"]) == {"shared", "serial"}
+        trials = tune("reduce", "--dry-run")["reduce"]["ns"]
+        assert set(trials) == {"shared", "serial"}
         assert not cache.exists()
         ((choice, result),) = tune("scan").items()
         assert result["ns"][result["chosen"]] <= min(result["ns"].values()) / 0.95
         assert client.call("tune")["variants"][choice] == result["chosen"]
+        tiny = tune("reduce", "--dry-run", "--model", DIGITS, "--dim", "batch=2")["reduce"]["ns"]
+        assert set(tiny) == set(trials) and min(tiny.values()) > 0
         tune("--reset")
         state = client.call("tune")
         assert state["variants"] == state["untuned"]
