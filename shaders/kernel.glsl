@@ -9,7 +9,10 @@
 //   term(), seed(), key()                           the operands there, with all that was fused in
 //   finish(folded)                                  computes the result there, and stores it
 //
-// VALUE is a scalar or, if HAS_LANES, four neighbouring elements.
+// VALUE is a scalar or, if HAS_LANES, four neighbouring elements. FOLD(a, b) combines two scalars,
+// and IDENTITY is its neutral VALUE. ITEMS and GROUP_SIZE come from the launch. A fold sets INNER,
+// from 0 to RUN_LENGTH - 1, before each term(). A scan starts from seed(), and calls finish() at each
+// position; its views see to reversal, and its kernel to exclusion and keys.
 
 precision highp float;
 precision highp int;

@@ -39,7 +39,8 @@ struct launch {
     const struct device_limits *limits;
     const struct prim *prim;
 
-    /* A kernel's launch() sets the first three, and such others as it uses. */
+    /* A kernel's launch() sets the first three, and such others as it uses. To give a whole group
+     * one piece of work, count each piece as `group_size` items. */
     int64_t items;     /* For one request. An item is what one invocation does at a time. */
     int64_t item_work; /* Roughly the additions that one is worth. */
     int group_size;

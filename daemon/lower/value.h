@@ -82,7 +82,7 @@ struct value *v_diagonal(struct value *x, int axis, int other);
 /* Sliding windows: `axis` counts those that fit whole, and a new last axis walks within one. */
 struct value *v_windows(struct value *x, int axis, int64_t size, int64_t stride, int64_t dilation);
 
-/* ---- Element by element, with broadcasting (map.c) ---- */
+/* ---- Element by element, with broadcasting (map.c); ir/scalar.h has the ops ---- */
 
 struct value *v_unary(enum scalar_op op, struct value *x);
 /* Both of one dtype. Integers wrap. */

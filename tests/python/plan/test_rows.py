@@ -1,10 +1,12 @@
 """Softmax, the norms and attention: each one dispatch, however a model spells it."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 from oracle import Oracle, node_model, seeded, text_model
-from private_daemon import Daemon
+from private_daemon import DEFAULT_BUILD, Daemon
 from tkclient import Client
 
 
@@ -26,7 +28,9 @@ def kernels(oracle, model, feeds):
         name: {"dtype": x.dtype.name, "shape": x.shape, "data": x.tobytes()}
         for name, x in feeds.items()
     }
-    reply = oracle.client.call("infer", {"model": loaded["model"], "inputs": inputs, "profile": True})
+    reply = oracle.client.call(
+        "infer", {"model": loaded["model"], "inputs": inputs, "profile": True}
+    )
     return [row["kernel"] for row in reply["profile"]]
 
 
@@ -175,3 +179,12 @@ def test_a_query_that_sees_no_key_gets_zeros(gpu):
     model, feeds = node_model("Attention", inputs, opset=23)
     assert not gpu.check_model(model, feeds)[0][:, :, 3].any()
     assert kernels(gpu, model, feeds) == ["attention"]
+
+
+def test_attention_takes_memory_linear_in_the_length(tmp_path):
+    shape = "float[1, 8, 8192, 64]"
+    graph = f"g ({shape} q, {shape} k, {shape} v) => ({shape} y) {{ y = Attention(q, k, v) }}"
+    (tmp_path / "long.onnx").write_bytes(text_model(graph, 23).SerializeToString())
+    for family in ("llvmpipe", "amd", "mali"):
+        command = [DEFAULT_BUILD / "tkplan", "--family", family, tmp_path / "long.onnx"]
+        assert f"in {4 * 8 * 8192 * 64 * 4} bytes" in subprocess.check_output(command, text=True)

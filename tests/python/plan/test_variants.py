@@ -15,6 +15,16 @@ from tkclient import Client, Error
 
 DIGITS = Path(__file__).parents[3] / "client/demo/digits.onnx"
 TILINGS = ["shared", "shared-wide", "registers", "registers-wide"]
+OFFERED = {
+    "matmul": TILINGS,
+    "convolution": TILINGS,
+    "reduce": ["shared", "serial"],
+    "scan": ["shared", "serial"],
+    "loads": ["storage", "texture"],
+    "windows": ["direct", "winograd"],
+    "thin-matmul": ["same", *TILINGS],
+    "thin-convolution": ["same", *TILINGS],
+}
 
 
 @pytest.fixture(params=TILINGS)
@@ -30,10 +40,16 @@ def gpu(request):
         yield Oracle(client)
 
 
-@pytest.fixture(params=["shared", "serial"])
-def folding(client, request):
-    client.call("tune", {"reduce": request.param, "scan": request.param})
-    return client
+@pytest.fixture(params=OFFERED["reduce"])
+def reducing(client, request):
+    client.call("tune", {"reduce": request.param})
+    return Oracle(client)
+
+
+@pytest.fixture(params=OFFERED["scan"])
+def scanning(client, request):
+    client.call("tune", {"scan": request.param})
+    return Oracle(client)
 
 
 @pytest.fixture
@@ -215,8 +231,8 @@ def test_strips_of_windows(oracle, width, stride):
     ("shape", "axes"),
     [((3, 5), (1,)), ((67, 131), (1,)), ((67, 132), (0,)), ((5, 7, 64), (0, 2)), ((70001,), (0,))],
 )
-def test_reduce(folding, shape, axes):
-    x, oracle = whole(*shape), Oracle(folding)
+def test_reduce(reducing, shape, axes):
+    x, oracle = whole(*shape), reducing
     for op in ["ReduceSum", "ReduceMax"]:
         oracle.check(op, [x, Weight(ints(*axes))], rtol=0, atol=0)
     oracle.check("ArgMin", [x], {"axis": axes[-1]})
@@ -224,19 +240,32 @@ def test_reduce(folding, shape, axes):
 
 @pytest.mark.parametrize("shape", [(1, 16), (67, 33), (5, 12), (33, 1025), (3, 1156), (1, 70001)])
 @pytest.mark.parametrize("attrs", [{}, {"exclusive": 1, "reverse": 1}])
-def test_scan(folding, shape, attrs):
-    Oracle(folding).check("CumSum", [whole(*shape), Weight(np.array(1))], attrs, rtol=0, atol=0)
+def test_scan(scanning, shape, attrs):
+    scanning.check("CumSum", [whole(*shape), Weight(np.array(1))], attrs, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("attrs", [{}, {"exclusive": 1, "reverse": 1}])
-def test_scan_down_many_columns(folding, attrs):
-    """Enough for llvmpipe's groups to keep in step on 64 cores, and a last one that is not full."""
+def test_scan_down_many_columns(scanning, attrs):
+    """Enough for llvmpipe's groups to keep in lockstep on 64 cores, and a last one that is not full."""
     x = whole(5, 64 * 512 + 12)
-    Oracle(folding).check("CumSum", [x, Weight(np.array(0))], attrs, rtol=0, atol=0)
+    scanning.check("CumSum", [x, Weight(np.array(0))], attrs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("op", "start", "rest"),
+    [("cumsum", [-3e38, 3e38, 3e38, -3e38], 0), ("cumprod", [1e-30, 1e30, 1e30, 1e-30], 1)],
+)
+def test_a_scan_takes_its_terms_in_order(scanning, op, start, rest):
+    x = np.float32(start + [rest] * 28)
+    np.testing.assert_allclose(scanning.client.op(op, [x])[0], getattr(np, op)(x), rtol=1e-6)
+
+
+def test_no_variant_goes_untested(client):
+    assert client.call("tune")["offered"] == OFFERED
 
 
 @pytest.mark.parametrize("last", [23, 22, 11])
-def test_backward_slices_in_and_out_of_line_with_quads(oracle, last):
+def test_backward_slices_in_and_out_of_line_with_vec4s(oracle, last):
     bounds = [Weight(ints(value)) for value in (last, last - 8, 1, -1)]
     oracle.check("Slice", [whole(9, 24), *bounds], rtol=0, atol=0)
 
