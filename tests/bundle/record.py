@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from cases import SUITES, read_tensors
+from cases import SUITES, is_carried, read_tensors
 from fetch import model_path
 from known import read_known_failures
 from recording import write_case
@@ -19,12 +19,18 @@ ONNX_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 CASES_AN_OP = 3
 
 
+def fits_npy(case: Path) -> bool:
+    """That format lacks the dtypes of ml_dtypes."""
+    tensors = (x for role in ("input", "output") for x in read_tensors(case, role))
+    return is_carried(case) and all(x.dtype.type.__module__ == "numpy" for x in tensors)
+
+
 def chosen_cases() -> list[Path]:
     """A few of ONNX's cases for each op. Every op's first comes early, as time may run out."""
     known, by_op = read_known_failures(), defaultdict(list)
     (suite,) = (suite for suite in SUITES if suite.name == "onnx")
     for name, case in suite.cases().items():
-        if not any(entry.covers(name) for entry in known):
+        if fits_npy(case) and not any(entry.covers(name) for entry in known):
             nodes = onnx.load(case / "model.onnx").graph.node
             if len(nodes) == 1:
                 by_op[nodes[0].op_type].append(case)

@@ -14,7 +14,7 @@ enum {
 /* On the bits, since a device may take a subnormal number for 0. The sign is dropped. */
 static struct value *to_power_of_two(const struct call *call, struct value *x, bool saturate)
 {
-    static const double added[] = {MANTISSA, 0, MANTISSA / 2 + 1};
+    static const double added[] = {MANTISSA, 0, (MANTISSA + 1) * 0.5};
     static const double first_normal[] = {LEAST_E8M0 + 1, 2 * LEAST_E8M0, 1.5 * LEAST_E8M0};
     int mode = attr_choice(call, "round_mode", "up down nearest");
     struct value *bits = v_bitcast(v_cast(x, DTYPE_FLOAT32), DTYPE_UINT32);
