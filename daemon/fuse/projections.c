@@ -26,6 +26,7 @@ struct projection {
     struct value *matrix;          /* [columns, depth...] */
     struct value *operands[STEPS]; /* [columns], or NULL where it has no such step. */
     struct storage *result;        /* Of its last step, as [rows, columns]. */
+    int64_t rows;
 };
 
 struct projection_group {
@@ -106,7 +107,7 @@ static void follow_steps(const struct dataflow *flow, const struct users *users,
 /* Has `reader` find the projection's result in `slice`, whose strides are of rows and columns. */
 static bool move_reads(struct prim *reader, const struct projection *projection, struct view slice)
 {
-    int64_t width = width_of(projection), rows = projection->result->count / width;
+    int64_t width = width_of(projection), rows = projection->rows;
     struct expr load = {OP_LOAD, .view = {projection->result, 0, {width, 1}}};
     struct prim copy = {PRIM_MAP, 2, {{rows}, {width}}, slice, .expr_count = 1, .exprs = &load};
     int rank = reader->rank;
@@ -197,7 +198,8 @@ static struct projection_group **find_groups(struct dataflow *flow, const struct
         const struct prim *prim = flow->prims[place];
         if (!is_projection(flow, prim))
             continue;
-        struct projection projection = {place, .result = prim->out.storage};
+        struct projection projection = {place, .result = prim->out.storage,
+                                        .rows = prim_extent(prim, ROLE_ROW)};
         projection.matrix =
             seen_from(lowering, prim, &prim->exprs[prim->roots[ROOT_RIGHT]], column_dim(prim));
         follow_steps(flow, users, &projection);

@@ -153,14 +153,15 @@ static void add_links(struct chain *chain, const struct prim *prim, int dim)
     int64_t unit = dim == prim->rank - 1 ? LANES : 1;
     int64_t most = MAX(chain->deepest / inner / unit, 1) * unit;
     int64_t each = round_up(divide_up(extent, divide_up(extent, most)), unit);
-    for (int64_t start = 0; start < extent; start += each) {
+    int64_t start = 0;
+    do {
         struct prim *part = copy_prim(chain->lowering, prim);
         prim_narrow(part, dim, start, MIN(each, extent - start));
         if (inner > chain->deepest)
             add_links(chain, part, dim + 1);
         else
             add_link(chain, part);
-    }
+    } while ((start += each) < extent);
 }
 
 void chain_depth(struct lowering *lowering, struct prim *prim, int64_t deepest)
