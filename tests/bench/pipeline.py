@@ -85,7 +85,7 @@ def small_network(client: Client) -> Job:
 
 def deep_matmul(client: Client) -> Job:
     client.call("tune", {"matmul": "shared"})
-    shapes = (256, 65536), (65536, 256)
+    shapes = (128, 65536), (65536, 128)
     operands = [client.op("Identity", [np.ones(s, np.float32)], keep=True)[0] for s in shapes]
     return lambda: client.op("MatMul", operands)
 

@@ -1,6 +1,7 @@
 """The executor on a device that works while the host goes on, and work that comes in slices."""
 
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -177,8 +178,8 @@ def test_slices_follow_the_devices_time():
     assert 2e6 < busy_ns / count < 8e6
 
 
-def long_chain(nodes, last="Neg"):
-    ops = ["Neg"] * (nodes - 1) + [last]
+def long_chain(nodes, first="Neg", last="Neg"):
+    ops = [first] + ["Neg"] * (nodes - 2) + [last]
     chain = [helper.make_node(op, [f"x{i}"], [f"x{i + 1}"]) for i, op in enumerate(ops)]
     return graph_model(chain, {"x0": seeded(100)}, [f"x{nodes}"], {}).SerializeToString()
 
@@ -193,11 +194,21 @@ def test_requests_share_a_plan_that_another_thread_makes():
         assert first.stats()["plans_built"] == 1
 
 
+def test_large_plans_go_on_from_one_pause_at_once():
+    with Daemon() as daemon, ExitStack() as stack:
+        clients = [stack.enter_context(connect(daemon)) for _ in range(6)]
+        models = [client.load(long_chain(5001, first="NonZero")) for client in clients]
+        inputs = [np.float32(np.arange(100) <= count) for count in range(6)]
+        calls = map(Client.submit_infer, clients, models, [{"x0": x} for x in inputs])
+        for call, x in zip(list(calls), inputs, strict=True):
+            assert_array_equal(*call.result().values(), np.nonzero(x))
+
+
 def test_a_large_plan_can_fail_or_be_left_behind():
     feeds = {"x0": seeded(100)}
     with Daemon() as daemon, connect(daemon) as client:
         with pytest.raises(Error, match="Det"):
-            client.infer(client.load(long_chain(5000, "Det")), feeds)
+            client.infer(client.load(long_chain(5000, last="Det")), feeds)
         for nodes in range(20_000, 20_006):
             with connect(daemon) as quitter:
                 quitter.submit_infer(quitter.load(long_chain(nodes)), feeds)
