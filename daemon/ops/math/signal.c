@@ -8,7 +8,7 @@
 
 enum {
     MAX_TRANSFORM = 1 << 26, /* Its phases must fit int32. */
-    MAX_DIRECT = 512,        /* The basis has the square of this many numbers. */
+    MAX_DIRECT = 1024,       /* The basis has the square of this many numbers. */
     MAX_RADIX = 32,
     MAX_WINDOW = 1 << 24,  /* Floats count exactly up to here. */
     MAX_MEL_BINS = 1 << 12 /* The host works out their edges. */

@@ -56,7 +56,7 @@ def test_long_dft(client, length, dtype):
 
 
 def test_long_frames(client):
-    inputs = [seeded(1, 3000, 1) / 8, np.array(500), Weight(np.hanning(1024).astype(np.float32))]
+    inputs = [seeded(1, 3000, 1) / 16, np.array(500), Weight(np.hanning(2048).astype(np.float32))]
     Oracle(client).check("STFT", inputs)
 
 
