@@ -54,7 +54,8 @@ $(BUILD)/tkplan: $(BUILD)/obj/daemon/tkplan.o
 $(BUILD)/tkd $(BUILD)/tkplan: $(BUILD)/libtkd.a
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $(filter %.o,$^) $< $(DAEMON_LIBS) -o $@
 
-include client/client.mk packaging/packaging.mk $(wildcard shaders/shaders.mk) tests/tests.mk
+include client/client.mk client/provider/provider.mk packaging/packaging.mk
+include $(wildcard shaders/shaders.mk) tests/tests.mk
 
 clean: ## Remove everything that was built
 	$(RM) -r $(BUILD)

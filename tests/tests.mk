@@ -59,4 +59,5 @@ test-asan test-tsan: test-%:
 		CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=$(SANITIZE)'
 
 include tests/lint/lint.mk tests/python/python.mk tests/bench/bench.mk tests/service/service.mk
+include tests/provider/provider.mk
 include tests/fuzz/fuzz.mk tests/soak/soak.mk tests/bundle/bundle.mk tests/drivers/drivers.mk

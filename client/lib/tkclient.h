@@ -120,6 +120,11 @@ void tk_close(tk_client *client);
 
 /* The socket last connected to, or to be tried; valid until tk_close(). */
 const char *tk_socket_path(const tk_client *client);
+/*
+ * A number for the present connection that no other in the process has had, or 0 if there is none.
+ * It tells whether private models are still loaded, as far as the last call has seen.
+ */
+uint64_t tk_connection(const tk_client *client);
 /* The timeout of requests that have none of their own. At first 0: none. */
 void tk_set_timeout(tk_client *client, uint32_t milliseconds);
 /* Large tensors travel in shared memory unless this turns it off. */

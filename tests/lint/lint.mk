@@ -17,6 +17,10 @@ lint-layout: ## Check that includes run one way, folders are small and structs' 
 
 lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(LINT_C))
 
+PROVIDER_LINT := $(patsubst %,$(BUILD)/lint/%.ok,$(wildcard */provider/*.[ch] */provider/*/*.[ch]))
+$(PROVIDER_LINT): | $(ORT_HEADER)
+$(PROVIDER_LINT): private TK_CPPFLAGS += -isystem $(ORT_INCLUDE)
+
 $(BUILD)/lint/%.c.ok: %.c .clang-format .clang-tidy | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	@echo "lint $<"

@@ -8,7 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from commands import ENVIRONMENT, TKCLIENT
 from fetch import PIPER, PIPER_VOICE, hub_file
+from private_daemon import DEFAULT_BUILD
 from samples import picture
+from tkclient.provider import LIBRARY
 
 PAGE = (
     "Harbour Notice 2041",
@@ -24,7 +26,8 @@ def start(arguments, socket=None):
     """Starts a Python program on ONNX Runtime, or on the daemon at `socket`."""
     return subprocess.Popen(
         [*([*TKCLIENT, "run"] if socket else [sys.executable]), *arguments],
-        env=ENVIRONMENT | {"TKD_SOCKET": socket or ""},
+        env=ENVIRONMENT
+        | {"TKD_SOCKET": socket or "", "TKD_PROVIDER": str(DEFAULT_BUILD / LIBRARY)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )

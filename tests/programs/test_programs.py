@@ -31,7 +31,7 @@ def output(arguments, socket=None, models=0):
     with start(arguments, socket) as program:
         printed, log = program.communicate()
     assert program.returncode == 0, log.decode()
-    assert log.count(b"tkclient: offloaded ") == models, log.decode()
+    assert log.count(b" nodes, in 1 part\n") == models, log.decode()
     return printed
 
 

@@ -44,11 +44,11 @@ test-models: $(BUILD)/tkd $(VENV)/models.ok ## Fetch real models and compare wit
 test-minilm: $(BUILD)/tkd $(VENV)/models.ok ## The same for MiniLM alone, at many lengths
 	@$(PYTHON) tests/models/run.py minilm-lengths $(ARGS)
 
-test-programs: $(BUILD)/tkd $(VENV)/programs.ok ## Run RapidOCR, Piper and a Frigate client on tkd
+test-programs: $(BUILD)/tkd $(PROVIDER) $(VENV)/programs.ok ## Run RapidOCR, Piper and a Frigate client on tkd
 	@.ci/install-packages programs
 	@$(PYTHON) -m pytest tests/programs $(ARGS)
 
-bench-frigate: $(BUILD)/tkd $(VENV)/programs.ok ## Time Frigate's detections, alone and beside OCR
+bench-frigate: $(BUILD)/tkd $(PROVIDER) $(VENV)/programs.ok ## Time Frigate's detections, alone and beside OCR
 	@.ci/install-packages programs
 	@$(PYTHON) tests/programs/run.py $(ARGS)
 
@@ -59,4 +59,5 @@ lint-python: $(VENV)/lint.ok
 	MYPYPATH=tests/drivers $(MYPY) tests/models tests/bench
 	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers
+	MYPYPATH=tests/models:tests/conformance $(MYPY) tests/provider/survey.py
 	MYPYPATH=tests/models:tests/conformance $(MYPY) tests/bundle

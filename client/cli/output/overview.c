@@ -76,10 +76,20 @@ static void add_activity(struct table *table, const struct activity *activity)
     add_percentiles(table, tk_get(subject, "compute_ns"));
 }
 
+/* The folder too, since so many files are called model.onnx. */
+static const char *path_tail(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    slash = slash ? memrchr(path, '/', (size_t)(slash - path)) : NULL;
+    return slash ? slash + 1 : path;
+}
+
 static void add_model(struct table *table, const struct activity *activity)
 {
-    table_add(table, "%s", string_at(activity->subject, "model"));
-    table_add(table, "%s", string_at(activity->subject, "kind"));
+    const tk_value *model = activity->subject;
+    const char *file = string_at(model, "file"), *program = string_at(model, "program");
+    table_add(table, "%s%s%s", string_at(model, "model"), *file ? " " : "", path_tail(file));
+    table_add(table, "%s%s%s", string_at(model, "kind"), *program ? " to " : "", program);
     add_activity(table, activity);
     table_add_bytes(table, number_at(activity->subject, "device_bytes"));
 }

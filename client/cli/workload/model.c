@@ -16,6 +16,8 @@ bool model_load(struct cli *cli, const char *path, const char *name, tk_request 
     if (!file_read(cli, path, &file))
         return false;
     *request = or_exit(tk_load(name, file.bytes, file.size));
+    if (!name)
+        tk_arg_string(*request, "file", path);
     *reply = progress_call(cli->client, *request, LOADING);
     if (tk_missing_files(*reply)) {
         AUTO_REPLY *refusal = *reply;

@@ -75,6 +75,11 @@ const char *tk_socket_path(const tk_client *client)
     return client ? client->path : "";
 }
 
+uint64_t tk_connection(const tk_client *client)
+{
+    return client ? client->connection : 0;
+}
+
 void tk_set_timeout(tk_client *client, uint32_t milliseconds)
 {
     if (client)

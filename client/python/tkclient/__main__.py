@@ -1,8 +1,9 @@
-"""The commands of `python -m tkclient`."""
+"""The commands of `tkclient`, or `python -m tkclient`."""
 
 import argparse
 import logging
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -10,11 +11,32 @@ from pathlib import Path
 from ._client import Client
 from ._connection import socket_path
 from ._errors import Error
-from ._offload import FALLBACK_VARIABLE, say
+from ._kit import write_kit
+from ._notices import say, start_witness
+from ._offload import FALLBACK_VARIABLE
+
+
+def _is_for_python(path: Path) -> bool:
+    if not path.is_file():
+        return (path / "__main__.py").exists() or (path.exists() and not path.is_dir())
+    with path.open("rb") as file:
+        first = file.readline(256)
+    is_other = first.startswith(b"\x7fELF") or (first.startswith(b"#!") and b"python" not in first)
+    return not (is_other and os.access(path, os.X_OK))
+
+
+def _command(options: argparse.Namespace) -> list[str]:
+    name, *arguments = options.program
+    if options.flag or _is_for_python(Path(name)):
+        return [sys.executable, *filter(None, [options.flag]), name, *arguments]
+    if not (found := shutil.which(name) or shutil.which(name, path=os.curdir)):
+        raise Error("not_found", f"{name} is no file, and no program on the PATH")
+    return [found, *arguments]
 
 
 def _run(options: argparse.Namespace) -> None:
-    """Becomes a new interpreter, so the program has its own arguments, signals and exit status."""
+    """Becomes the program, which so has its own arguments, signals and exit status."""
+    command = _command(options)
     socket = os.path.abspath(socket_path())
     try:
         with Client(socket) as client:
@@ -29,8 +51,16 @@ def _run(options: argparse.Namespace) -> None:
         "TKD_SOCKET": socket,
         FALLBACK_VARIABLE: "1" if options.fallback else "",
     }
-    command = [sys.executable, *(["-m"] if options.module else []), *options.program]
-    os.execve(sys.executable, command, environment)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execve(command[0], command, environment | start_witness())
+
+
+def _kit(options: argparse.Namespace) -> None:
+    try:
+        write_kit(options.folder)
+    except OSError as error:
+        raise Error("invalid_argument", f"cannot write the kit: {error}") from None
 
 
 def _frigate(options: argparse.Namespace) -> None:
@@ -45,7 +75,7 @@ def _frigate(options: argparse.Namespace) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "python -m tkclient",
+        "tkclient",
         description="Connects existing programs to tkd. $TKD_SOCKET chooses the daemon.",
         allow_abbrev=False,
     )
@@ -54,15 +84,22 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         "run",
         help="run an ONNX Runtime program with its sessions served by tkd",
-        usage="%(prog)s [--fallback] (PROGRAM.py | -m MODULE) [ARGUMENT ...]",
+        usage="%(prog)s [--fallback] (PROGRAM | -m MODULE | -c CODE) [ARGUMENT ...]",
         allow_abbrev=False,
     )
     run.add_argument(
         "--fallback", action="store_true", help="leave what tkd cannot run to ONNX Runtime"
     )
-    run.add_argument("-m", dest="module", action="store_true", help="the program is a module")
+    for flag, kind in (("-m", "a module"), ("-c", "Python code")):
+        run.add_argument(
+            flag, dest="flag", action="store_const", const=flag, help=f"the program is {kind}"
+        )
     run.add_argument("program", nargs=argparse.PARSER, metavar="PROGRAM", help="and its arguments")
     run.set_defaults(command=_run)
+
+    kit = commands.add_parser("kit", help="fill the folder that a container mounts")
+    kit.add_argument("folder", type=Path)
+    kit.set_defaults(command=_kit)
 
     frigate = commands.add_parser("frigate", help="be an external detector for Frigate")
     frigate.add_argument("endpoint", help="where to listen: ipc://PATH or tcp://ADDRESS:PORT")

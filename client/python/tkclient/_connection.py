@@ -44,6 +44,10 @@ class Pending(Generic[T]):
     def done(self) -> bool:
         return self._future.done()
 
+    def wait(self, timeout: float | None = None) -> bool:
+        """Returns whether it is done by then, and does not cancel it."""
+        return bool(futures.wait([self._future], timeout).done)
+
     def result(self, timeout: float | None = None) -> T:
         """Waits for the reply. A wait that times out or is interrupted cancels the request."""
         try:

@@ -1,6 +1,7 @@
 """A loaded model's description, and where to read the model again."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,13 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def program_name() -> str:
+    """For the daemon's statistics, to which every script would be "python"."""
+    path = Path(sys.argv[0] if getattr(sys, "argv", None) else "")
+    name = path.parent.name if path.name == "__main__.py" else path.name
+    return name[-60:] if name.isprintable() and name[:1] not in "-" else "python"
+
+
 class Source:
     """Loads a model, as often as need be. It keeps a file's path, not its contents."""
 
@@ -87,6 +95,8 @@ class Source:
 
     def load(self, connection: Connection, arguments: Map) -> Map:
         """Returns the description. A model that lacks external data is sent again with it."""
+        file = b"" if isinstance(self._model, bytes) else os.fsencode(self._model)
+        arguments = arguments | {"file": file.decode(errors="replace"), "program": program_name()}
         try:
             return connection.call("model.load", arguments)
         except Error as error:

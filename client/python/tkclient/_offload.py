@@ -1,22 +1,22 @@
-"""Sends the work of onnxruntime.InferenceSession to tkd, for `python -m tkclient run`.
+"""Sends the work of onnxruntime.InferenceSession to tkd, for `tkclient run`.
 
 The class is changed in place, so every name for it, its subclasses and `isinstance` still hold.
-Falling back is running its own constructor after all, which leaves an ordinary session.
+Where the provider cannot be had, its methods go to the stand-in. Falling back is then running its
+own constructor after all, which leaves an ordinary session.
 """
 
 import inspect
 import os
-import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial, wraps
 from typing import Any
-from weakref import WeakSet
 
+from . import _options, provider
 from ._errors import Error
 from ._model import PathOrBytes
+from ._notices import say, say_offloaded, showing_waits
 from ._session import InferenceSession
 
 FALLBACK_VARIABLE = "TKD_FALLBACK"
@@ -24,14 +24,6 @@ FALLBACK_VARIABLE = "TKD_FALLBACK"
 Method = Callable[..., Any]
 
 _falling_back = threading.RLock()
-_options_with_weights: WeakSet[Any] = WeakSet()
-
-
-def say(text: str) -> None:
-    """Not through `logging`, which is the program's to configure and to silence."""
-    with suppress(AttributeError, OSError, ValueError):  # it may have closed stderr
-        sys.stderr.write(f"tkclient: {text}\n")
-        sys.stderr.flush()
 
 
 @dataclass(frozen=True)
@@ -56,8 +48,6 @@ def _label(model: PathOrBytes) -> str:
 def _load(model: PathOrBytes, options: Any) -> InferenceSession:
     if options is not None and options.optimized_model_filepath:
         raise Error("unsupported", "tkd does not write optimized_model_filepath")
-    if options in _options_with_weights:
-        raise Error("unsupported", "tkd does not take weights from SessionOptions")
     try:
         return InferenceSession(model, options)
     except OSError as error:
@@ -89,7 +79,7 @@ def _constructor(original: Method) -> Method:
             return natively(self)
         # Private, but Optimum and others read it.
         self._model_path = None if isinstance(path_or_bytes, bytes) else label
-        say(f"offloaded {label}")
+        say_offloaded(label)
 
     return construct
 
@@ -122,27 +112,27 @@ def _routed(name: str, original: Method) -> Method:
     return method
 
 
-def _noting_weights(original: Method) -> Method:
-    """SessionOptions cannot be asked whether they replace weights, which changes the answers."""
-
-    @wraps(original)
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _options_with_weights.add(self)
-        return original(self, *args, **kwargs)
-
-    return method
-
-
-@cache
-def install(session_class: Any, options_class: Any) -> None:
-    for name, method in inspect.getmembers(options_class):
-        if name.startswith("add_") and "initializer" in name:
-            setattr(options_class, name, _noting_weights(method))
+def _install_stand_in(session_class: Any) -> None:
     for name, method in inspect.getmembers(session_class, inspect.isfunction):
         if not name.startswith("_"):
             setattr(session_class, name, _routed(name, method))
     session_class.__init__ = _constructor(session_class.__init__)
     session_class._tkd = None
+
+
+@cache
+def install(session_class: Any) -> None:
+    _options.watch()
+    try:
+        provider.register()
+        from ._providing import install as install_provider
+
+        install_provider(session_class, _may_fall_back())
+    except Error as error:
+        say(f"using the stand-in for InferenceSession, since {error.message}")
+        _install_stand_in(session_class)
+    for name in ("run", "run_with_iobinding", "run_with_ort_values"):
+        setattr(session_class, name, showing_waits(getattr(session_class, name)))
 
 
 def _after_fork() -> None:

@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 
 from ._client import Client, Priority
 from ._dtypes import WIRE_NAMES
+from ._errors import Error
 from ._model import ModelMetadata, PathOrBytes, Port
+from ._options import check_run_options, check_session_options
 from ._tensors import Array
+from .provider import NAME as PROVIDER
 
-PROVIDER = "TkdExecutionProvider"
+_GLANCE = 0.01  # seconds between looks at RunOptions.terminate
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -33,7 +36,7 @@ def _node_arg(port: Port) -> NodeArg:
 class InferenceSession:
     """A private model on a connection of its own; both end when the session is collected.
 
-    ONNX Runtime's options and providers are accepted and have no effect.
+    Those of ONNX Runtime's options that would change a result are refused.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class InferenceSession:
         timeout: float | None = None,
         **kwargs: Any,
     ) -> None:
+        check_session_options(path_or_bytes, sess_options)
         self._options = sess_options
         self._client = Client(socket, priority=priority, timeout=timeout)
         self._model = self._client.load(path_or_bytes)
@@ -60,8 +64,25 @@ class InferenceSession:
     ) -> list[Array]:
         """Returns the named outputs, or without names all of them, in order."""
         names = output_names or [port.name for port in self._model.outputs]
-        outputs = self._client.infer(self._model, input_feed, list(dict.fromkeys(names)))
+        wanted = list(dict.fromkeys(names))
+        if run_options is None:
+            outputs = self._client.infer(self._model, input_feed, wanted)
+        else:
+            outputs = self._run_with(run_options, input_feed, wanted)
         return [outputs[name] for name in names]
+
+    def _run_with(self, options: Any, feeds: Mapping[str, ArrayLike], wanted: list[str]) -> Any:
+        check_run_options(options)
+        pending = None
+        try:
+            while not getattr(options, "terminate", False):
+                pending = pending or self._client.submit_infer(self._model, feeds, wanted)
+                if pending.wait(_GLANCE):
+                    return pending.result()
+            raise Error("cancelled", "RunOptions.terminate is set")
+        finally:
+            if pending and not pending.done():
+                pending.cancel()
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.inputs]

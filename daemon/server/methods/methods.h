@@ -16,6 +16,7 @@ method_fn method_info, method_stats;                                 /* report.c
 method_fn method_op;                                                 /* op.c */
 method_fn method_infer;                                              /* infer.c */
 method_fn method_model_load, method_model_unload, method_model_list; /* models.c */
+method_fn method_model_check;                                        /* check.c */
 method_fn method_reload;                                             /* reload.c */
 method_fn method_tune;                                               /* tune.c */
 method_fn method_shm_register, method_shm_unregister;                /* shm.c */

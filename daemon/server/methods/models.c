@@ -1,4 +1,5 @@
 /* The methods that load, unload and list models. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ struct load {
     struct work work;
     struct request *request;
     const char *name; /* NULL for a private model. */
+    struct model_origin origin;
     struct parse parse;
     size_t deposit; /* Charged for the model while its weights are written out. */
     struct load *prev, *next;
@@ -118,8 +120,11 @@ static bool install(struct load *load, struct graph *graph, struct error *error)
                                        model_payer(session, load->name), load->name, graph, error);
     bool installed =
         model && registry_put(load->name ? &registry->models : &session->models, model, error);
-    if (installed)
+    if (installed) {
+        if (!load->name) /* Everyone sees a named model, and its path is not theirs to see. */
+            model->origin = load->origin;
         describe(load->request, model->name, graph);
+    }
     model_release(model);
     return installed;
 }
@@ -227,6 +232,27 @@ static bool read_name(struct load *load, const msgpack_object *name, struct erro
            may_take_name(session_of(load->request->connection), load->name, error);
 }
 
+/* Keeps the end of a long text, which says most about a path, and nothing that moves a cursor. */
+static bool read_label(struct load *load, const msgpack_object *arguments, const char *key,
+                       char *label, size_t size, struct error *error)
+{
+    const msgpack_object *value = value_get(arguments, key);
+    const char *text = value ? argument_string(value, key, &load->request->arena, error) : "";
+    if (!text)
+        return false;
+    text += strlen(text) - MIN(strlen(text), size - 1);
+    for (; *text; text++)
+        *label++ = iscntrl((unsigned char)*text) ? '?' : *text;
+    return true;
+}
+
+static bool read_origin(struct load *load, const msgpack_object *arguments, struct error *error)
+{
+    struct model_origin *origin = &load->origin;
+    return read_label(load, arguments, "file", origin->file, sizeof origin->file, error) &&
+           read_label(load, arguments, "program", origin->program, sizeof origin->program, error);
+}
+
 /* The worker draws on the pool as it goes. Without one, its graph is taken to be like the files. */
 static bool reserve_for_graph(struct load *load, struct error *error)
 {
@@ -261,7 +287,8 @@ bool method_model_load(struct request *request, const msgpack_object *arguments,
     if ((name && !read_name(load, name, error)) || (files && !read_files(load, files, error)) ||
         !argument_flag(value_get(arguments, "describe_only"), "describe_only", &load->parse.any_ops,
                        error) ||
-        !reserve_for_graph(load, error) || !request_defer(request, 0, error))
+        !read_origin(load, arguments, error) || !reserve_for_graph(load, error) ||
+        !request_defer(request, 0, error))
         return false;
     start_load(load);
     return true;

@@ -90,7 +90,8 @@ static void pack_memory(struct packer *packer, const struct account *account)
     pack_uint_entry(packer, "resident_bytes", account->used[BUDGET_RESIDENTS]);
 }
 
-static void pack_model_table(struct packer *packer, const struct model *table)
+/* `command` stands in for the program of a model whose loader named none. */
+static void pack_model_table(struct packer *packer, const struct model *table, const char *command)
 {
     static const char *const kinds[] = {
         [MODEL_PRIVATE] = "private", [MODEL_NAMED] = "named", [MODEL_SERVED] = "served"};
@@ -102,9 +103,12 @@ static void pack_model_table(struct packer *packer, const struct model *table)
             {"plans_built", model->plans_built},
             {"plan_hits", model->plan_hits},
         };
-        pack_map(packer, 2 + COUNT_OF(figures) + REQUEST_STATS_KEYS);
+        pack_map(packer, 4 + COUNT_OF(figures) + REQUEST_STATS_KEYS);
         pack_string_entry(packer, "model", model->name);
         pack_string_entry(packer, "kind", kinds[model->kind]);
+        pack_string_entry(packer, "file", model->origin.file);
+        pack_string_entry(packer, "program",
+                          model->origin.program[0] ? model->origin.program : command);
         pack_figures(packer, figures, COUNT_OF(figures));
         request_stats_pack(packer, &model->stats);
     }
@@ -123,10 +127,10 @@ static void pack_models(struct packer *packer, const struct model *shared,
     DL_FOREACH(asker->set->all, connection)
         count += is_visible(connection, asker) ? HASH_COUNT(session_of(connection)->models) : 0;
     pack_array(packer, count);
-    pack_model_table(packer, shared);
+    pack_model_table(packer, shared, "");
     DL_FOREACH(asker->set->all, connection)
         if (is_visible(connection, asker))
-            pack_model_table(packer, session_of(connection)->models);
+            pack_model_table(packer, session_of(connection)->models, connection->command);
 }
 
 static void pack_clients(struct packer *packer, const struct connection *asker)

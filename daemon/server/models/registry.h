@@ -40,10 +40,16 @@ struct registry {
     size_t parsing; /* Models that workers are reading. */
 };
 
+/* What a model's loader says of it, for people to know it by. Either may be empty. */
+struct model_origin {
+    char file[MAX_MODEL_NAME + 1], program[64];
+};
+
 /* A table holds one reference, and so does each request, which therefore outlasts an unload. */
 struct model {
     struct registry *registry;
     char name[MAX_MODEL_NAME + 1];
+    struct model_origin origin;
     UT_hash_handle hh;
     size_t references;
     enum model_kind kind;

@@ -14,6 +14,7 @@ struct session {
 
     struct graph_run *parked; /* Requests that wait for the client to read its replies. */
     struct load *loads;       /* Of models. The first is being read. */
+    bool checking;            /* A `model.check` is with a worker. */
     struct model *models;     /* Private ones, by name. */
     struct client_sequences sequences;
     struct shm_table shm;

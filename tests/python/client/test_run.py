@@ -1,4 +1,4 @@
-"""`python -m tkclient run`, on small programs that know only ONNX Runtime."""
+"""`tkclient run` with the stand-in, on small programs that know only ONNX Runtime."""
 
 import os
 import signal
@@ -37,7 +37,7 @@ class Workshop:
 
     def __init__(self, folder, socket):
         self.folder = folder
-        self.environment = ENVIRONMENT | {"TKD_SOCKET": socket}
+        self.environment = ENVIRONMENT | {"TKD_SOCKET": socket, "TKD_PROVIDER": ""}
         (folder / "negate.onnx").write_bytes(NEGATE)
         (folder / "strings.onnx").write_bytes(text_model(STRINGS).SerializeToString())
 
@@ -110,6 +110,63 @@ def test_replaced_weights_are_never_ignored(shop):
     assert shop.output(program, "--fallback") == ["[15.]"]
     shop.output(program, status=1)
     assert "tkd does not take weights from SessionOptions" in shop.log
+
+
+def test_an_adapter_is_never_ignored(shop):
+    program = """
+        parameters = onnxruntime.AdapterFormat()
+        parameters.set_parameters({})
+        parameters.export_adapter("empty.onnx_adapter")
+        adapter, options = onnxruntime.LoraAdapter(), onnxruntime.RunOptions()
+        adapter.Load("empty.onnx_adapter")
+        options.add_active_adapter(adapter)
+        start().run(None, {"x": np.float32([1])}, options)
+    """
+    shop.output(program, status=1)
+    assert "RunOptions.add_active_adapter" in shop.log
+
+
+def test_a_seed_is_refused_only_for_a_model_that_draws(shop):
+    model = text_model("g (float[N] x) => (float[N] y) { y = RandomNormalLike(x) }")
+    (shop.folder / "noise.onnx").write_bytes(model.SerializeToString())
+    program = "onnxruntime.set_seed(1); print(check(start())); start('noise.onnx')"
+    assert shop.output(program, status=1) == [TKD]
+    assert "set_seed" in shop.log
+
+
+def test_terminate_is_honoured(shop):
+    program = """
+        session, options, feeds = start(), onnxruntime.RunOptions(), {"x": np.float32([1])}
+        print(session.run(None, feeds, options)[0])
+        options.terminate = True
+        session.run(None, feeds, options)
+    """
+    assert shop.output(program, status=1) == ["[-1.]"]
+    assert "RunOptions.terminate is set (cancelled)" in shop.log
+
+
+def test_it_says_why_it_uses_the_stand_in(shop):
+    assert shop.run("-c", PRELUDE + "print(check(start()), sys.argv)", "a") == [
+        f"{TKD} ['-c', 'a']"
+    ]
+    assert "using the stand-in for InferenceSession, since TKD_PROVIDER is ''" in shop.log
+    assert "nothing was offloaded" not in shop.log
+
+
+def test_a_program_is_found_on_the_path(shop):
+    (shop.folder / "bin").mkdir()
+    script = shop.folder / "bin/speak"
+    script.write_text(f"#!{sys.executable}\n{PRELUDE}\nprint(check(start()))")
+    script.chmod(0o755)
+    shop.environment["PATH"] += f"{os.pathsep}{script.parent}"
+    assert shop.run("speak") == [TKD]
+    shop.run("absent", status=1)
+    assert "absent is no file, and no program on the PATH" in shop.log
+
+
+def test_a_program_that_offloads_nothing_is_told_so(shop):
+    shop.run("sh", "-c", "exit 3", status=3)
+    assert "nothing was offloaded" in shop.log
 
 
 def test_every_name_for_the_class_is_served(shop):
@@ -219,7 +276,7 @@ def test_a_wrong_input_is_no_reason_to_fall_back(shop):
 
 def test_a_missing_file_raises_what_onnx_runtime_does(shop):
     shop.output("start('absent.onnx')", status=1)
-    assert "onnxruntime_pybind11_state.NoSuchFile" in shop.log.splitlines()[-1]
+    assert "onnxruntime_pybind11_state.NoSuchFile" in shop.log.splitlines()[-2]
 
 
 @pytest.mark.parametrize(

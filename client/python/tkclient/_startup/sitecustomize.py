@@ -1,6 +1,6 @@
 """Offloads ONNX Runtime's sessions as soon as it is imported.
 
-`python -m tkclient run` puts this folder on PYTHONPATH, so every interpreter that the program
+`tkclient run` puts this folder on PYTHONPATH, so every interpreter that the program
 starts runs this file. Those may be of any version and lack tkclient's dependencies, and most never
 use ONNX Runtime, so nothing of weight is imported until they do.
 """
@@ -24,7 +24,7 @@ def _offload(onnxruntime: ModuleType) -> None:
     except (ImportError, SyntaxError, TypeError) as error:  # the last two before Python 3.10
         print(f"tkclient: {sys.executable} keeps ONNX Runtime: {error}", file=sys.stderr)
     else:
-        install(onnxruntime.InferenceSession, onnxruntime.SessionOptions)
+        install(onnxruntime.InferenceSession)
 
 
 def _offload_once_loaded(spec: ModuleSpec) -> None:
@@ -53,6 +53,15 @@ class _Finder:
         return None
 
 
+class _KitFinder:
+    """A container's kit has a msgpack, for an image without one."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [_PACKAGES]) if name == "msgpack" else None
+
+
 def _run_the_hidden_sitecustomize() -> None:
     spec = PathFinder.find_spec(__name__, sys.path[sys.path.index(_HERE) + 1 :])
     if spec and spec.loader:
@@ -61,4 +70,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 sys.meta_path.insert(0, _Finder())
+sys.meta_path.append(_KitFinder())
 _run_the_hidden_sitecustomize()
