@@ -5,6 +5,7 @@ import pytest
 from onnx import helper
 
 from oracle import Oracle, graph_model, ints, seeded
+from private_daemon import DEFAULT_BUILD, daemon_command
 
 node = helper.make_node
 
@@ -41,7 +42,9 @@ def test_widths_biases_and_scales_may_differ(client, rows):
         node("Gemm", ["x", "wv", "bv"], ["v"], transB=1),
         node("ReduceMax", ["v", "last"], ["most"]),
     ]
-    assert check(client, nodes, {"x": whole(rows, 10)}, ["sum", "running", "most"], weights) == 1
+    matmuls = check(client, nodes, {"x": whole(rows, 10)}, ["sum", "running", "most"], weights)
+    # Four buffers leave no room for a scale, which keeps Q apart.
+    assert matmuls == (2 if "--baseline" in daemon_command(DEFAULT_BUILD) else 1)
 
 
 def test_pointwise_convolutions(client):
