@@ -14,6 +14,7 @@ static void pack_item(struct packer *packer, const struct request_entry *entry, 
     const struct iovec *bytes = entry->items;
     switch (entry->kind) {
     case ITEM_NIL:
+    case ITEM_DESCRIPTOR: /* Only pack_files() meets one. */
         pack_nil(packer);
         break;
     case ITEM_BOOL:
@@ -74,6 +75,21 @@ static void pack_list(struct packer *packer, const char *key, const struct reque
     pack_entries(packer, list, named, tensors);
 }
 
+static void pack_files(struct packer *packer, const struct request_entries *files, uint64_t id)
+{
+    pack_string(packer, "files");
+    pack_map(packer, files->count);
+    for (const struct request_entry *file = files->first; file; file = file->next, id++) {
+        pack_string(packer, file->name);
+        if (file->kind == ITEM_DESCRIPTOR) {
+            pack_map(packer, 1);
+            pack_uint_entry(packer, "file", id);
+        } else {
+            pack_item(packer, file, 0);
+        }
+    }
+}
+
 static void pack_room(struct packer *packer, const struct room *room)
 {
     pack_string(packer, "room");
@@ -104,7 +120,7 @@ void request_encode(const tk_request *request, const struct sending *sending, st
     if (has_attributes)
         pack_list(packer, "attrs", &request->attributes, true, NULL);
     if (has_files)
-        pack_list(packer, "files", &request->files, true, NULL);
+        pack_files(packer, &request->files, sending->first_file);
     if (has_wanted)
         pack_list(packer, "outputs", &request->wanted, false, NULL);
     if (request->keep_all)

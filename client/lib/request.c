@@ -10,6 +10,7 @@ static const size_t item_sizes[] = {
     [ITEM_BOOL] = sizeof(bool),          [ITEM_INT] = sizeof(int64_t),
     [ITEM_FLOAT] = sizeof(double),       [ITEM_STRING] = sizeof(const char *),
     [ITEM_BYTES] = sizeof(struct iovec), [ITEM_TENSOR] = sizeof(tk_tensor),
+    [ITEM_DESCRIPTOR] = sizeof(int),
 };
 
 #define REFUSE(request, ...) failure_set(&(request)->failure, TK_INVALID_ARGUMENT, __VA_ARGS__)
@@ -126,6 +127,12 @@ void tk_file(tk_request *request, const char *location, const void *data, size_t
 {
     if (request)
         add_bytes(request, &request->files, location, data, bytes);
+}
+
+void tk_file_descriptor(tk_request *request, const char *location, int descriptor)
+{
+    if (request)
+        add(request, &request->files, scalar(location, ITEM_DESCRIPTOR, &descriptor));
 }
 
 tk_request *tk_unload(const char *model)

@@ -12,12 +12,13 @@ enum request_kind {
 
 enum item_kind {
     ITEM_NIL,
-    ITEM_BOOL,   /* bool */
-    ITEM_INT,    /* int64_t */
-    ITEM_FLOAT,  /* double */
-    ITEM_STRING, /* const char * */
-    ITEM_BYTES,  /* struct iovec, whose bytes are the caller's */
-    ITEM_TENSOR, /* tk_tensor */
+    ITEM_BOOL,       /* bool */
+    ITEM_INT,        /* int64_t */
+    ITEM_FLOAT,      /* double */
+    ITEM_STRING,     /* const char * */
+    ITEM_BYTES,      /* struct iovec, whose bytes are the caller's */
+    ITEM_DESCRIPTOR, /* int, which is the caller's */
+    ITEM_TENSOR,     /* tk_tensor */
 };
 
 /* An argument, attribute, file, input or output name: one item, or one or two levels of arrays. */
@@ -51,6 +52,7 @@ struct tk_request {
 struct sending {
     uint32_t id;
     const struct wire_tensor *inputs; /* Where each input travels; NULL if all as they are. */
+    uint64_t first_file;              /* Plus its position among the files, a descriptor's id. */
     struct room room;
     tk_priority priority;
     uint32_t timeout_ms;

@@ -208,6 +208,12 @@ void tk_attr_tensor(tk_request *request, const char *name, tk_dtype dtype, int r
 
 /* Adds a file of external data to tk_load(), under the location that the model gives for it. */
 void tk_file(tk_request *request, const char *location, const void *data, size_t bytes);
+/*
+ * The same for a regular file of any size that is open for reading, which the daemon copies for
+ * itself. Keep it open for as long as the request is sent. If the daemon will not take the
+ * descriptor, as on FUSE or past its budget of them, the reply is TK_NOT_FOUND.
+ */
+void tk_file_descriptor(tk_request *request, const char *location, int descriptor);
 
 /* Any further argument of the method, such as an op's "opset" and "num_outputs". */
 void tk_arg_bool(tk_request *request, const char *name, bool value);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Leaves `text` alone if the tensor has no such entry. */
 static bool external_entry(struct loader *loader, const Onnx__Tensor *proto, const char *key,
@@ -77,6 +78,34 @@ bool check_range(size_t offset, size_t size, size_t file_size, struct error *err
                      "the file is truncated%s: it has %zu bytes, and %zu are needed from byte %zu",
                      file_size <= LONGEST_LFS_POINTER ? ", or is a Git LFS pointer" : "", file_size,
                      size, offset);
+}
+
+bool file_error(struct error *error)
+{
+    if (errno == ENOMEM)
+        return error_no_memory(error);
+    enum status code = errno == EACCES ? STATUS_PERMISSION_DENIED : STATUS_INVALID_ARGUMENT;
+    char text[128];
+    return error_set(error, errno == ENOENT ? STATUS_NOT_FOUND : code, "%s",
+                     strerror_r(errno, text, sizeof text));
+}
+
+bool file_changed(struct error *error)
+{
+    return error_set(error, STATUS_UNAVAILABLE, "a file of the model changed while it was read");
+}
+
+bool read_range(int fd, size_t offset, size_t size, uint8_t *data, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, data + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return file_changed(error);
+        if (got < 0 && errno != EINTR)
+            return file_error(error);
+        done += (size_t)MAX(got, 0);
+    }
+    return true;
 }
 
 static bool list_dense(struct loader *loader, const Onnx__Tensor *proto,

@@ -17,5 +17,10 @@ bool announce_external_files(struct loader *loader, const struct draft_block *bl
 
 /* For a source's `read`: checks that a file of `file_size` bytes holds the range. */
 bool check_range(size_t offset, size_t size, size_t file_size, struct error *error);
+/* Copies a range of an open file, which may have shrunk since. */
+bool read_range(int fd, size_t offset, size_t size, uint8_t *data, struct error *error);
+/* These two set the error, the first from errno, and return false. */
+bool file_error(struct error *error);
+bool file_changed(struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-/* A model whose files a client sent. */
+/* A model whose files a client sent or passed. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,6 +97,8 @@ static bool read_sent(struct source *source, const char *location, size_t offset
         return error_set(error, STATUS_INTERNAL, "it was not announced");
     if (!check_range(offset, size, file->size, error))
         return false;
+    if (data && file->fd)
+        return read_range(*file->fd, offset, size, data, error);
     if (data && size > 0)
         memcpy(data, (const uint8_t *)file->data + offset, size);
     return true;

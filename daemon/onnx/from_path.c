@@ -34,40 +34,12 @@ struct folder {
     struct seen_file *seen;
 };
 
-static bool system_error(struct error *error)
-{
-    if (errno == ENOMEM)
-        return error_no_memory(error);
-    enum status code = errno == EACCES ? STATUS_PERMISSION_DENIED : STATUS_INVALID_ARGUMENT;
-    char text[128];
-    return error_set(error, errno == ENOENT ? STATUS_NOT_FOUND : code, "%s",
-                     strerror_r(errno, text, sizeof text));
-}
-
-static bool changed(struct error *error)
-{
-    return error_set(error, STATUS_UNAVAILABLE, "a file of the model changed while it was read");
-}
-
 static bool stat_regular(int fd, struct stat *status, struct error *error)
 {
     if (fstat(fd, status) != 0)
-        return system_error(error);
+        return file_error(error);
     return S_ISREG(status->st_mode) ||
            error_set(error, STATUS_INVALID_ARGUMENT, "it is not a regular file");
-}
-
-static bool read_range(int fd, size_t offset, size_t size, uint8_t *data, struct error *error)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(fd, data + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            return changed(error);
-        if (got < 0 && errno != EINTR)
-            return system_error(error);
-        done += (size_t)MAX(got, 0);
-    }
-    return true;
 }
 
 /* Opens one part of the path at a time, because O_NOFOLLOW guards only the last. */
@@ -82,7 +54,7 @@ static int open_beneath(int folder, const char *location, struct error *error)
         if (next < 0 && errno == ELOOP)
             error_set(error, STATUS_INVALID_ARGUMENT, "it is reached through a symbolic link");
         else if (next < 0)
-            system_error(error);
+            file_error(error);
         if (fd != folder)
             close(fd);
         fd = next;
@@ -114,7 +86,7 @@ static bool check_unchanged(const struct folder *folder, struct error *error)
     struct stat now;
     for (const struct seen_file *seen = folder->seen; seen; seen = seen->next)
         if (fstatat(folder->fd, seen->location, &now, 0) != 0 || !same_version(&seen->status, &now))
-            return changed(error);
+            return file_changed(error);
     return true;
 }
 
@@ -150,7 +122,7 @@ static struct graph *load_from_folder(struct folder *folder, const char *name, s
 {
     int fd = openat(folder->fd, name, READ_FLAGS);
     if (fd < 0) {
-        system_error(error);
+        file_error(error);
         return NULL;
     }
     const struct stat *status = remember(folder, fd, name, error);
@@ -177,7 +149,7 @@ struct graph *onnx_load_path(const char *path, struct error *error)
     struct folder folder = {{read_beside, memory},
                             open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC)};
     if (folder.fd < 0) {
-        system_error(error);
+        file_error(error);
         return NULL;
     }
     const char *slash = strrchr(path, '/');

@@ -16,6 +16,7 @@ struct onnx_file {
     const char *location;
     const void *data;
     size_t size;
+    const int *fd; /* If not NULL, it is read from here, and may change meanwhile. */
 };
 
 /* The files that a model needs and was not given: each once, and none outside its folder. */

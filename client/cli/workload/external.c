@@ -1,11 +1,34 @@
 #include "client/cli/workload/external.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "client/cli/core/file.h"
+
+enum {
+    SMALLEST_PASSED = 1 << 20, /* Bytes. A model may have thousands of small files. */
+    HIGHEST_DESCRIPTOR = 400,  /* The library duplicates each, and 1,024 is the usual limit. */
+};
+
+/* The descriptor stays open, since the request may be sent again. */
+static bool pass_descriptor(const char *path, const char *location, tk_request *request)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < SMALLEST_PASSED)
+        return false;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor > HIGHEST_DESCRIPTOR)
+        close(descriptor);
+    if (descriptor < 0 || descriptor > HIGHEST_DESCRIPTOR)
+        return false;
+    tk_file_descriptor(request, location, descriptor);
+    return true;
+}
 
 static bool lies_within(const char *real_path, const char *folder)
 {
@@ -26,7 +49,7 @@ static bool is_beside(const char *real_path, const char *folder, const char *mod
 }
 
 static bool add_location(struct cli *cli, const char *model_path, const char *location,
-                         tk_request *request)
+                         bool may_pass, tk_request *request)
 {
     if (!location)
         return error_set(&cli->error, STATUS_UNSUPPORTED, "a location is not UTF-8");
@@ -38,6 +61,8 @@ static bool add_location(struct cli *cli, const char *model_path, const char *lo
         (realpath(path, real_path) && !is_beside(real_path, folder, model_path)))
         return error_set(&cli->error, STATUS_PERMISSION_DENIED,
                          "\"%s\" is outside the model's folder", location);
+    if (may_pass && pass_descriptor(path, location, request))
+        return true;
     struct file file;
     if (!file_read(cli, path, &file))
         return false;
@@ -45,12 +70,12 @@ static bool add_location(struct cli *cli, const char *model_path, const char *lo
     return true;
 }
 
-bool external_data_add(struct cli *cli, const char *path, const tk_value *locations,
+bool external_data_add(struct cli *cli, const char *path, const tk_value *locations, bool may_pass,
                        tk_request *request)
 {
     for (size_t i = 0; i < tk_length(locations); i++) {
         const char *location = tk_string(tk_at(locations, i));
-        if (!add_location(cli, path, location, request))
+        if (!add_location(cli, path, location, may_pass, request))
             return error_wrap(&cli->error, "external data of %s", path);
     }
     return true;

@@ -4,8 +4,11 @@
 
 #include "client/cli/core/cli.h"
 
-/* Reads them, from the folder of the model at `path` and nowhere else, into a load request. */
-bool external_data_add(struct cli *cli, const char *path, const tk_value *locations,
+/*
+ * Reads them, from the folder of the model at `path` and nowhere else, into a load request. With
+ * `may_pass`, large files go as descriptors.
+ */
+bool external_data_add(struct cli *cli, const char *path, const tk_value *locations, bool may_pass,
                        tk_request *request);
 
 #endif

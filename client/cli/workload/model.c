@@ -19,13 +19,24 @@ bool model_load(struct cli *cli, const char *path, const char *name, tk_request 
     if (!name)
         tk_arg_string(*request, "file", path);
     *reply = progress_call(cli->client, *request, LOADING);
-    if (tk_missing_files(*reply)) {
-        AUTO_REPLY *refusal = *reply;
-        *reply = NULL;
-        if (!external_data_add(cli, path, tk_missing_files(refusal), *request))
-            return false;
-        *reply = progress_call(cli->client, *request, LOADING);
-    }
+    if (!tk_missing_files(*reply))
+        return cli_succeeded(cli, *reply);
+    AUTO_REPLY *refusal = *reply;
+    *reply = NULL;
+    if (!external_data_add(cli, path, tk_missing_files(refusal), true, *request))
+        return false;
+    *reply = progress_call(cli->client, *request, LOADING);
+    if (tk_reply_status(*reply) != TK_NOT_FOUND)
+        return cli_succeeded(cli, *reply);
+
+    /* The daemon would not take a descriptor. */
+    tk_reply_free(*reply);
+    *reply = NULL;
+    tk_request_free(*request);
+    *request = or_exit(tk_load(name, file.bytes, file.size));
+    if (!external_data_add(cli, path, tk_missing_files(refusal), false, *request))
+        return false;
+    *reply = progress_call(cli->client, *request, LOADING);
     return cli_succeeded(cli, *reply);
 }
 

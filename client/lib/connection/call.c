@@ -1,4 +1,8 @@
 /* Starts calls, waits for them, and gives them up. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "client/lib/connection/exchange.h"
 #include "client/lib/connection/reply.h"
 #include "client/lib/connection/staging.h"
@@ -23,6 +27,45 @@ static bool check_inputs(const tk_client *client, const tk_request *request,
         position++;
     }
     return true;
+}
+
+/* The message has a descriptor of its own, since it may wait in the outbox past its request. */
+static bool register_file(tk_client *client, const struct request_entry *file, uint64_t id,
+                          struct failure *failure)
+{
+    int descriptor = fcntl(*(const int *)file->items, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0 && errno == EBADF)
+        return failure_set(failure, TK_INVALID_ARGUMENT, "the descriptor of \"%s\" is not open",
+                           file->name);
+    if (descriptor < 0)
+        return failure_set(failure, TK_OVERLOADED, "there are too many open files to pass \"%s\"",
+                           file->name);
+    struct outgoing *message =
+        client_tell(client, client_next_id(client), "file.register", "file", id);
+    if (!message) {
+        close(descriptor);
+        return failure_no_memory(failure);
+    }
+    message->descriptor = descriptor;
+    message->owns_descriptor = true;
+    return true;
+}
+
+static bool register_files(tk_client *client, const tk_request *request, uint64_t id,
+                           struct failure *failure)
+{
+    for (const struct request_entry *file = request->files.first; file; file = file->next, id++)
+        if (file->kind == ITEM_DESCRIPTOR && !register_file(client, file, id, failure))
+            return false;
+    return true;
+}
+
+/* A load keeps its files, so this need not wait for its reply. */
+static void unregister_files(tk_client *client, const tk_request *request, uint64_t id)
+{
+    for (const struct request_entry *file = request->files.first; file; file = file->next, id++)
+        if (file->kind == ITEM_DESCRIPTOR)
+            client_tell(client, client_next_id(client), "file.unregister", "file", id);
 }
 
 static bool enqueue(tk_reply *reply, const tk_request *request, struct sending *sending)
@@ -63,6 +106,7 @@ static bool send_request(tk_reply *reply, const tk_request *request, bool may_wa
         !check_inputs(client, request, failure))
         return false;
     struct sending sending = {
+        .first_file = client->issued << 32, /* No other sending has the same. */
         .priority = request->priority ? request->priority : client->priority,
         .timeout_ms = reply->timeout_ms,
     };
@@ -72,8 +116,11 @@ static bool send_request(tk_reply *reply, const tk_request *request, bool may_wa
     if (reply->turned_away)
         return failure_set(failure, TK_UNAVAILABLE,
                            "the connection to the daemon was lost before the request was sent");
-    if (!enqueue(reply, request, &sending))
-        return failure_no_memory(failure);
+    bool queued = register_files(client, request, sending.first_file, failure) &&
+                  (enqueue(reply, request, &sending) || failure_no_memory(failure));
+    unregister_files(client, request, sending.first_file);
+    if (!queued)
+        return false;
     client_send(client);
     reply->turned_away = reply->unsent && client->stream.failure.status == TK_UNAVAILABLE;
     return true;

@@ -126,6 +126,8 @@ void stream_withdraw(struct stream *stream, struct outgoing *message)
     DL_DELETE(stream->outbox, message);
     if (message->owner)
         *message->owner = NULL;
+    if (message->owns_descriptor)
+        close(message->descriptor);
     packer_free(&message->packer);
     free(message);
 }

@@ -14,7 +14,8 @@ struct outgoing {
     struct packer packer;
     size_t sent;
     bool started;
-    int descriptor; /* Goes with the first byte, unless -1. Borrowed. */
+    int descriptor; /* Goes with the first byte, unless -1. */
+    bool owns_descriptor;
 };
 
 struct stream {

@@ -1,8 +1,10 @@
 """A loaded model's description, and where to read the model again."""
 
+import itertools
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,9 @@ from ._dtypes import numpy_dtype
 from ._errors import Error
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_SMALLEST_PASSED = 1 << 20  # bytes; a model may have thousands of small files
+_file_ids = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -87,26 +92,22 @@ class Source:
         self._locations: list[str] = []  # of the external data that the daemon has asked for
 
     def read(self) -> Map:
-        """The arguments of `model.load`, with the external data that is known to be needed."""
-        if isinstance(self._model, bytes):
-            return {"data": self._model, "files": self._files}
-        files = self._read_external(self._model, self._locations)
-        return {"data": self._read_file(self._model), "files": files | self._files}
+        """The arguments of `model.load`, but for the external data that lies beside a path."""
+        data = self._model if isinstance(self._model, bytes) else self._read_file(self._model)
+        return {"data": data, "files": self._files}
 
     def load(self, connection: Connection, arguments: Map) -> Map:
         """Returns the description. A model that lacks external data is sent again with it."""
         file = b"" if isinstance(self._model, bytes) else os.fsencode(self._model)
         arguments = arguments | {"file": file.decode(errors="replace"), "program": program_name()}
         try:
-            return connection.call("model.load", arguments)
+            return self._send(connection, arguments)
         except Error as error:
             if not error.missing_files or isinstance(self._model, bytes):
                 raise
-            missing = error.missing_files
+            self._locations = sorted({*self._locations, *error.missing_files})
             error.__traceback__ = None  # or a cycle would keep this frame, and all the weights
-        files = arguments["files"] | self._read_external(self._model, missing)
-        self._locations = [location for location in files if location not in self._files]
-        return connection.call("model.load", arguments | {"files": files})
+        return self._send(connection, arguments)
 
     def load_again(self, connection: Connection) -> Map:
         try:
@@ -114,14 +115,45 @@ class Source:
         except OSError as error:
             raise Error("unavailable", f"cannot load the model into tkd again: {error}") from None
 
-    def _read_external(self, model: Path, locations: list[str]) -> dict[str, bytes]:
-        return {location: self._read_file(_data_path(model, location)) for location in locations}
+    def _send(self, connection: Connection, arguments: Map) -> Map:
+        with ExitStack() as registered:
+            files = {
+                location: self._pass_file(connection, _data_path(self._model, location), registered)
+                for location in self._locations
+                if isinstance(self._model, Path)
+            }
+            return connection.call("model.load", arguments | {"files": files | self._files})
+
+    def _pass_file(self, connection: Connection, path: Path, registered: ExitStack) -> Map | bytes:
+        """A large file goes as its descriptor, if the daemon will take that."""
+        if path.stat().st_size < _SMALLEST_PASSED:
+            return self._read_file(path)
+        reference = {"file": next(_file_ids)}
+        with path.open("rb") as file:
+            self._check_unchanged(path)
+            try:
+                connection.call("file.register", reference, file.fileno())
+            except Error as error:
+                if error.code in ("unavailable", "deadline_exceeded"):
+                    raise
+                return self._read_file(path)
+        registered.callback(_unregister, connection, reference)
+        return reference
 
     def _read_file(self, path: Path) -> bytes:
-        data, stamp = path.read_bytes(), _stamp(path)
+        data = path.read_bytes()
+        self._check_unchanged(path)
+        return data
+
+    def _check_unchanged(self, path: Path) -> None:
+        stamp = _stamp(path)
         if self._stamps.setdefault(path, stamp) != stamp:
             raise Error("unavailable", f"cannot load the model into tkd again: {path} has changed")
-        return data
+
+
+def _unregister(connection: Connection, reference: Map) -> None:
+    with suppress(Error):  # a connection that has ended has no files
+        connection.send("file.unregister", reference)
 
 
 def _ports(ports: list[Map]) -> list[Port]:

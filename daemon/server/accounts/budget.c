@@ -8,6 +8,7 @@ static const char *const units[BUDGET_COUNT] = {
     [BUDGET_SHM] = "bytes of shared memory (--shm-memory)",
     [BUDGET_RESIDENTS] = "bytes of resident tensors (--resident-memory)",
     [BUDGET_REGIONS] = "regions of shared memory",
+    [BUDGET_FILES] = "registered files",
     [BUDGET_CONNECTIONS] = "connections (--max-connections)",
 };
 

@@ -13,6 +13,7 @@ enum budget {
     BUDGET_SHM,
     BUDGET_RESIDENTS,
     BUDGET_REGIONS, /* Each is a mapping, of which the kernel allows some 65,000. */
+    BUDGET_FILES,   /* Each is a descriptor. */
     BUDGET_CONNECTIONS,
 };
 

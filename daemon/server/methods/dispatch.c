@@ -55,6 +55,8 @@ static const struct method methods[] = {
     {"tune", method_tune, KEYS(CHOICE_NAMES, "remember")},
     {"shm.register", method_shm_register, KEYS("shm"), .takes_descriptor = true},
     {"shm.unregister", method_shm_unregister, KEYS("shm")},
+    {"file.register", method_file_register, KEYS("file"), .takes_descriptor = true},
+    {"file.unregister", method_file_unregister, KEYS("file")},
     {"tensor.free", method_tensor_free, KEYS("resident")},
 };
 

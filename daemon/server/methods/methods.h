@@ -20,6 +20,7 @@ method_fn method_model_check;                                        /* check.c 
 method_fn method_reload;                                             /* reload.c */
 method_fn method_tune;                                               /* tune.c */
 method_fn method_shm_register, method_shm_unregister;                /* shm.c */
+method_fn method_file_register, method_file_unregister;              /* files.c */
 method_fn method_tensor_free;                                        /* tensor_free.c */
 
 #endif

@@ -18,6 +18,9 @@ struct load {
     const char *name; /* NULL for a private model. */
     struct model_origin origin;
     struct parse parse;
+    struct passed_file **passed; /* Retained. */
+    size_t passed_count;
+    uint64_t passed_bytes;
     size_t deposit; /* Charged for the model while its weights are written out. */
     struct load *prev, *next;
 };
@@ -174,10 +177,18 @@ static void stop_load(struct work *work)
     }
 }
 
+static void dispose_load(struct work *work)
+{
+    struct load *load = CONTAINER_OF(work, struct load, work);
+    while (load->passed_count > 0)
+        passed_file_release(load->passed[--load->passed_count]);
+}
+
 static void start_load(struct load *load)
 {
     struct session *session = session_of(load->request->connection);
-    request_retain(load->request)->work = &load->work;
+    request_retain(load->request);
+    load->work.stop = stop_load;
     DL_APPEND(session->loads, load);
     if (load == session->loads)
         parse_start(&session->service->registry, &load->parse);
@@ -188,14 +199,38 @@ static int by_location(const void *a, const void *b)
     return strcmp(((const struct onnx_file *)a)->location, ((const struct onnx_file *)b)->location);
 }
 
+/* A sparse file of any size costs its sender nothing, so it is weighed before it is read. */
+static bool take_passed(struct load *load, const msgpack_object *map, struct onnx_file *file,
+                        struct error *error)
+{
+    struct session *session = session_of(load->request->connection);
+    uint64_t id;
+    if (!argument_check_keys(map, KEYS("file"), "key", error) ||
+        !argument_uint(value_get(map, "file"), "file", 0, UINT64_MAX, &id, error))
+        return false;
+    struct passed_file *passed = files_retain(&session->files, id, error);
+    if (!passed)
+        return false;
+    load->passed[load->passed_count++] = passed;
+    *file = (struct onnx_file){file->location, .size = passed->size, .fd = &passed->fd};
+    load->passed_bytes += passed->size;
+    uint64_t limit = model_payer(session, load->name)->limit[BUDGET_MODELS];
+    return load->passed_bytes <= limit ||
+           budget_check(model_payer(session, load->name), BUDGET_MODELS, load->passed_bytes, error);
+}
+
 static bool read_file(struct load *load, const msgpack_object_kv *entry, struct onnx_file *file,
                       struct error *error)
 {
     file->location = argument_string(&entry->key, "a location", &load->request->arena, error);
     if (!file->location)
         return false;
+    if (entry->val.type == MSGPACK_OBJECT_MAP)
+        return take_passed(load, &entry->val, file, error) ||
+               error_wrap(error, "%s", value_quote(&entry->key).text);
     if (entry->val.type != MSGPACK_OBJECT_BIN)
-        return argument_refuse(&entry->val, value_quote(&entry->key).text, "a bin", error);
+        return argument_refuse(&entry->val, value_quote(&entry->key).text,
+                               "a bin or a registered file", error);
     file->data = entry->val.via.bin.ptr;
     file->size = entry->val.via.bin.size;
     return true;
@@ -206,7 +241,8 @@ static bool read_files(struct load *load, const msgpack_object *map, struct erro
     if (!argument_map(map, "files", error))
         return false;
     struct onnx_file *files = request_alloc(load->request, map->via.map.size, sizeof *files, error);
-    if (!files)
+    load->passed = request_alloc(load->request, map->via.map.size, sizeof(void *), error);
+    if (!files || !load->passed)
         return false;
     size_t count = 0;
     for (uint32_t i = 0; i < map->via.map.size; i++) {
@@ -277,13 +313,14 @@ bool method_model_load(struct request *request, const msgpack_object *arguments,
     if (!load)
         return false;
     *load = (struct load){
-        .work = {stop_load},
+        .work.dispose = dispose_load,
         .request = request,
         .parse = {.bytes = data->via.bin.ptr,
                   .size = data->via.bin.size,
                   .admit = admit,
                   .done = on_parsed},
     };
+    request->work = &load->work;
     if ((name && !read_name(load, name, error)) || (files && !read_files(load, files, error)) ||
         !argument_flag(value_get(arguments, "describe_only"), "describe_only", &load->parse.any_ops,
                        error) ||

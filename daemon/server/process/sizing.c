@@ -12,6 +12,7 @@
 
 enum {
     MAX_SHM_REGIONS = 16384,
+    MAX_FILES = 4096,
     RESERVED_DESCRIPTORS = 64, /* For the driver, model files and memfds on their way in. */
 };
 
@@ -55,7 +56,7 @@ static void set_host_budget(struct accounts *accounts, enum budget budget, uint6
 }
 
 /* A budget above the descriptors that there are would let one user take them all. */
-static uint64_t connection_limit(uint64_t wanted)
+static void limit_descriptors(uint64_t wanted, uint64_t *limit)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
@@ -64,7 +65,9 @@ static uint64_t connection_limit(uint64_t wanted)
     uint64_t room = files.rlim_max - MIN(RESERVED_DESCRIPTORS, files.rlim_max / 2);
     if (room < wanted)
         log_warning("the limit on open files leaves room for only %" PRIu64 " connections", room);
-    return MIN(wanted, room);
+    limit[BUDGET_CONNECTIONS] = MIN(wanted, room);
+    uint64_t reserved = files.rlim_max - room;
+    limit[BUDGET_FILES] = MIN(MAX_FILES, room - limit[BUDGET_CONNECTIONS] + reserved / 4);
 }
 
 static void limit_connections(const struct options *options, uint64_t memory,
@@ -96,6 +99,6 @@ void sizing_for_clients(const struct options *options, uint64_t memory, struct s
     uint64_t *limit = accounts->total.limit;
     limit[BUDGET_RESIDENTS] = chosen_or(options->resident_memory, device_bytes / 2);
     limit[BUDGET_REGIONS] = MAX_SHM_REGIONS;
-    limit[BUDGET_CONNECTIONS] = connection_limit(options->max_connections);
+    limit_descriptors(options->max_connections, limit);
     limit_connections(options, memory, &service->transport.connections);
 }

@@ -11,6 +11,7 @@ void session_open(struct connection *connection)
     session->service = service;
     session->sequences.account = &connection->account;
     session->shm.account = &connection->account;
+    session->files.account = &connection->account;
     session->residents = (struct resident_table){&connection->account, service->queue};
     session->variants = &service->variants;
 }
@@ -21,6 +22,7 @@ void session_close(struct connection *connection)
     sequences_end_for_client(&session->sequences);
     registry_clear(&session->models);
     shm_clear(&session->shm);
+    files_clear(&session->files);
     residents_clear(&session->residents);
 }
 

@@ -3,6 +3,7 @@
 #define TKD_SERVER_SESSION_SESSION_H
 
 #include "proto/value.h"
+#include "server/session/files.h"
 #include "server/session/residents.h"
 #include "server/session/service.h"
 #include "server/session/shm.h"
@@ -18,6 +19,7 @@ struct session {
     struct model *models;     /* Private ones, by name. */
     struct client_sequences sequences;
     struct shm_table shm;
+    struct file_table files;
     struct resident_table residents;
     const struct variants *variants; /* The daemon's, until it picks its own. */
     struct variants own_variants;

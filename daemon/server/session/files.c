@@ -1,0 +1,91 @@
+#include "server/session/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static struct passed_file *find(const struct file_table *table, uint64_t id, struct error *error)
+{
+    struct passed_file *file;
+    HASH_FIND(hh, table->files, &id, sizeof id, file);
+    if (!file)
+        error_set(error, STATUS_NOT_FOUND, "this connection has no registered file %" PRIu64, id);
+    return file;
+}
+
+struct passed_file *files_retain(struct file_table *table, uint64_t id, struct error *error)
+{
+    struct passed_file *file = find(table, id, error);
+    if (file)
+        file->references++;
+    return file;
+}
+
+void passed_file_release(struct passed_file *file)
+{
+    if (!file || --file->references > 0)
+        return;
+    close(file->fd);
+    budget_refund(file->account, BUDGET_FILES, 1);
+    free(file);
+}
+
+void files_clear(struct file_table *table)
+{
+    HASH_RELEASE_ALL(table->files, passed_file_release);
+}
+
+/* A pipe, or a file system that the client serves itself, could hold a worker for ever. */
+static bool measure(int fd, size_t *size, struct error *error)
+{
+    if (fd < 0)
+        return error_set(error, STATUS_INVALID_ARGUMENT,
+                         "no descriptor came with the request; send one as SCM_RIGHTS");
+    struct statfs system;
+    if (fstatfs(fd, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC)
+        return error_set(error, STATUS_UNSUPPORTED, "a file on FUSE must be sent as a bin");
+    int flags = fcntl(fd, F_GETFL);
+    struct stat file;
+    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || (flags & (O_PATH | O_DIRECT)) ||
+        (flags & O_ACCMODE) == O_WRONLY)
+        return error_set(
+            error, STATUS_INVALID_ARGUMENT,
+            "the descriptor must be a regular file, open for reading without O_DIRECT");
+    *size = (size_t)file.st_size;
+    return true;
+}
+
+bool files_register(struct file_table *table, uint64_t id, int fd, struct error *error)
+{
+    size_t size = 0;
+    if (find(table, id, error))
+        return error_set(error, STATUS_INVALID_ARGUMENT, "file %" PRIu64 " is already registered",
+                         id);
+    if (!measure(fd, &size, error) || !budget_check(table->account, BUDGET_FILES, 1, error))
+        return false;
+    struct passed_file *file = malloc(sizeof *file);
+    if (!file)
+        return error_no_memory(error);
+    *file = (struct passed_file){id, .references = 1, table->account, fd, size};
+    HASH_ADD(hh, table->files, id, sizeof id, file);
+    if (!HASH_ADDED(file)) {
+        free(file);
+        return error_no_memory(error);
+    }
+    budget_charge(table->account, BUDGET_FILES, 1);
+    return true;
+}
+
+bool files_unregister(struct file_table *table, uint64_t id, struct error *error)
+{
+    struct passed_file *file = find(table, id, error);
+    if (!file)
+        return false;
+    HASH_DEL(table->files, file);
+    passed_file_release(file);
+    return true;
+}
