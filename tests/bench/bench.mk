@@ -11,13 +11,14 @@ LAVAPIPE = $(or $(abspath $(wildcard $(MESA)/share/vulkan/icd.d/lvp_icd*.json)),
 	$(error MESA=$(MESA) has no lavapipe in share/vulkan/icd.d))
 
 .PHONY: bench bench-ops bench-models bench-kernels bench-sharing bench-scaling bench-compare \
-	bench-plans bench-pipeline
+	bench-decode bench-plans bench-pipeline
 .SECONDARY: $(BENCH_OBJECTS)
 
 bench: ## Run the benchmarks, one after another
 	@$(MAKE) --no-print-directory bench-plans
 	@$(MAKE) --no-print-directory bench-ops
 	@$(MAKE) --no-print-directory bench-models
+	@$(MAKE) --no-print-directory bench-decode
 	@$(MAKE) --no-print-directory bench-kernels
 	@$(MAKE) --no-print-directory bench-sharing
 	@$(MAKE) --no-print-directory bench-pipeline
@@ -37,6 +38,11 @@ bench-models: ## Time models beside ncnn, ONNX Runtime and TensorFlow.js; ONLY='
 
 bench-compare: $(BUILD)/tkd $(VENV)/models.ok ## Time models beside the tkd that is in the folder OTHER
 	@PYTHONPATH=client/python:tests/python:tests/models $(PYTHON) tests/bench/compare.py '$(OTHER)' $(ONLY)
+
+bench-decode: $(BUILD)/tkd $(VENV)/models.ok ## Time SmolLM2's tokens; beside OTHER's tkd, and LLAMA's llama-bench
+	@$(if $(LLAMA),$(MAKE) $(SUBMAKE_FLAGS) $(VENV)/bench.ok)
+	@$(BENCH_ENV) PYTHONPATH=client/python:client/examples:tests/python:tests/models $(PYTHON) \
+		tests/bench/decode.py $(if $(OTHER),--other '$(OTHER)') $(if $(LLAMA),--llama '$(LLAMA)') $(ARGS)
 
 bench-plans: ## Count the models' dispatches and traffic; ONLY='NAME...' or all, ARGS='--family NAME'
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(CAPTURING_DAEMON) $(VENV)/models.ok

@@ -13,26 +13,23 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
-sys.path[:0] = [str(ROOT / "client/python"), str(ROOT / "tests/python")]
+sys.path[:0] = [str(ROOT / "client/python"), str(ROOT / "client/examples"), str(ROOT / "tests/python")]
 
 import numpy as np
 import onnxruntime
 
+import decoding
 from agreement import difference
 from derive import optimize
 from fetch import model_path
 from private_daemon import Daemon, DaemonFailure
 from tkclient import Client, Error, InferenceSession
-from workloads import WORKLOADS, Tensors, Tolerance, bert_feeds
+from workloads import WORKLOADS, Mismatch, Tensors, Tolerance, bert_feeds
 
 LENGTHS = "minilm-lengths"
 FIRST_LENGTHS = (1, 2, 7, 16, 33, 128, 512)
 MOST_NEW_PROGRAMS = 5
 STRICT = partial(difference, rtol=0, atol=1e-3)
-
-
-class Mismatch(Exception):
-    pass
 
 
 class Recorder:
@@ -128,7 +125,7 @@ def check_lengths(path: Path, socket: str) -> str:
 
 
 def parse_options() -> Namespace:
-    known = [*WORKLOADS, LENGTHS]
+    known = [*WORKLOADS, LENGTHS, *decoding.CHECKS]
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=known, help=f"any of: {', '.join(known)}")
     Daemon.add_options(parser)
@@ -153,6 +150,8 @@ def passes(name: str, options: Namespace) -> bool:
         ):
             if name == LENGTHS:
                 print(check_lengths(path, daemon.socket), flush=True)
+            elif name in decoding.CHECKS:
+                print(f"\n{decoding.CHECKS[name](daemon.socket)}", flush=True)
             else:
                 print(compare(name, path, daemon.socket, options.runs), flush=True)
     except (Mismatch, Error, DaemonFailure) as failure:
@@ -163,7 +162,7 @@ def passes(name: str, options: Namespace) -> bool:
 
 def main() -> int:
     options = parse_options()
-    if options.names != [LENGTHS]:
+    if set(options.names) & set(WORKLOADS):
         print("| Model | Input | Largest error | Load | First answer | Latency |")
         print("|---|---|---|---|---|---|")
     failures = [name for name in options.names if not passes(name, options)]

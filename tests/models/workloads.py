@@ -18,6 +18,10 @@ Infer = Callable[[Tensors], Tensors]
 Tolerance = Callable[[Array, Array], str | None]
 
 
+class Mismatch(Exception):
+    pass
+
+
 def in_norm(share: float, actual: Array, expected: Array) -> str | None:
     """For quantised activations, where a last-bit difference can round a value the other way."""
     if found := difference(actual, expected, atol=np.finfo(np.float32).max.item()):

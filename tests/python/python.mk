@@ -10,7 +10,8 @@ QUICK_PYTESTS := test_agreement.py test_docs.py test_layout.py \
 	$(patsubst %,plan/test_%.py,fusion lowering variants)
 PYTESTS := pytest pytest-quick pytest-ops pytest-others
 
-.PHONY: conformance conformance-quick $(PYTESTS) test-models test-minilm test-programs bench-frigate
+.PHONY: conformance conformance-quick $(PYTESTS) test-models test-minilm test-large-model \
+	test-programs bench-frigate
 
 $(VENV)/bin/python:
 	@.ci/install-packages python
@@ -43,6 +44,9 @@ test-models: $(BUILD)/tkd $(VENV)/models.ok ## Fetch real models and compare wit
 
 test-minilm: $(BUILD)/tkd $(VENV)/models.ok ## The same for MiniLM alone, at many lengths
 	@$(PYTHON) tests/models/run.py minilm-lengths $(ARGS)
+
+test-large-model: $(BUILD)/tkd $(VENV)/test.ok ## Load a 3 GiB model; needs 7 GiB of disk
+	@PYTHONPATH=client/python:tests/python $(PYTHON) tests/models/large.py $(ARGS)
 
 test-programs: $(BUILD)/tkd $(PROVIDER) $(VENV)/programs.ok ## Run RapidOCR, Piper and a Frigate client on tkd
 	@.ci/install-packages programs

@@ -96,13 +96,14 @@ static void launch_attention(struct launch *launch)
     int cluster = 4, splits = 1;
     while ((int64_t)cluster * LANES < head_width(prim))
         cluster *= 2;
-    while (cluster * splits < LARGEST_GROUP && tiles * cluster * splits < ENOUGH_ITEMS &&
-           (int64_t)cluster * splits * TILE_KEYS < keys)
+    bool on_host = launch->limits->lanes > 0; /* Whose few cores gain nothing from larger groups. */
+    while (!on_host && cluster * splits < LARGEST_GROUP &&
+           tiles * cluster * splits < ENOUGH_ITEMS && (int64_t)cluster * splits * TILE_KEYS < keys)
         splits *= 2;
     int64_t rounds = divide_up(keys, (int64_t)cluster * splits * TILE_KEYS);
 
     launch->lane_dim = prim_last_dim(prim, ROLE_COLUMN);
-    launch->group_size = MAX(cluster * splits, SMALLEST_GROUP);
+    launch->group_size = MAX(cluster * splits, on_host ? launch->limits->lanes : SMALLEST_GROUP);
     launch->items = tiles * cluster * splits;
     launch->item_work =
         rounds * tile_rows * TILE_KEYS *
