@@ -39,9 +39,9 @@ class Decoder:
     def _zeros(self, port: tkclient.Port) -> tkclient.Resident:
         _, heads, _, width = port.shape or []
         shape = np.array([1, heads, self.capacity, width])
-        zeros: tkclient.Resident
-        (zeros,) = self.client.op("Expand", [np.zeros(1, port.dtype), shape], keep=True)
-        return zeros
+        outputs: list[tkclient.Resident]
+        outputs = self.client.op("Expand", [np.zeros(1, port.dtype), shape], keep=True)
+        return outputs[0]
 
     def feed(self, tokens: Sequence[int]) -> tkclient.Array:
         """Adds tokens, and gives the logits of the next. After an error the cache is gone."""
@@ -50,8 +50,8 @@ class Decoder:
             raise OverflowError(f"the conversation is past {self.capacity} tokens")
         mask = (np.arange(self.capacity) < self.length).astype(np.int64)
         past = {name: tensor.donate() for name, tensor in self.cache.items()}
-        inputs = {"input_ids": np.array([tokens]), "attention_mask": mask[None], **past}
-        outputs = self.client.infer(self.model, inputs, keep=self.presents)
+        inputs = {"input_ids": np.array([tokens]), "attention_mask": mask[None]}
+        outputs = self.client.infer(self.model, inputs | past, keep=self.presents)
         self.cache = {old: outputs[new] for old, new in zip(past, self.presents, strict=True)}
         return np.asarray(outputs["logits"][0, -1])
 
@@ -63,7 +63,7 @@ class Decoder:
 
 
 def chat(decoder: Decoder, tokenizer_file: str, most_tokens: int) -> None:
-    from tokenizers import Tokenizer  # noqa: PLC0415 (a Decoder needs none)
+    from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(tokenizer_file).compile()
     before = SYSTEM

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-
 from chat import Decoder
+
 from decoding import CAPACITY, GrowingDecoder, prompt
 from fetch import SMOLLM2, hub_file, model_path
 from private_daemon import Daemon
@@ -89,7 +89,7 @@ def llama_tensors(config: dict[str, int]) -> Iterator[tuple[str, Array]]:
 
 
 def write_gguf(path: Path, kind: str) -> None:
-    import gguf  # noqa: PLC0415 (needed only with --llama)
+    import gguf
 
     config = json.loads(hub_file(SMOLLM2, "config.json").read_bytes())
     writer = gguf.GGUFWriter(path, "llama")
@@ -180,7 +180,9 @@ def main() -> None:
     for engine, (packed, plain) in rows.items():
         print(f"| {engine} | {packed:.1f} | {plain:.1f} |", flush=True)
     if options.llama:
-        packed, plain = (llama_rate(options.llama, kind, options.tokens) for kind in MODELS.values())
+        packed, plain = (
+            llama_rate(options.llama, kind, options.tokens) for kind in MODELS.values()
+        )
         print(f"| llama.cpp Vulkan | {packed:.1f} | {plain:.1f} |", flush=True)
     print(f"\n{detect_beside_writer()}")
 

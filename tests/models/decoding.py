@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
+import chat
 import numpy as np
 import onnx
 import onnxruntime
 from tokenizers import Tokenizer
 
-import chat
 from agreement import difference
 from fetch import SMOLLM2, hub_file, model_path
 from samples import Array

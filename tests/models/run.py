@@ -13,7 +13,11 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
-sys.path[:0] = [str(ROOT / "client/python"), str(ROOT / "client/examples"), str(ROOT / "tests/python")]
+sys.path[:0] = [
+    str(ROOT / "client/python"),
+    str(ROOT / "client/examples"),
+    str(ROOT / "tests/python"),
+]
 
 import numpy as np
 import onnxruntime

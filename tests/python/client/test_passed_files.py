@@ -5,12 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from oracle import graph_model, seeded
 from private_daemon import DEFAULT_BUILD, Daemon
 from test_external_data import external
 from tkclient import Client, Error
-from onnx import helper
 
 WEIGHT = seeded(1 << 19)
 X = {"x": np.float32([1])}
@@ -97,7 +97,7 @@ def test_files_are_counted_and_end_with_their_connection(own_daemon, path):
         other.ping()
         before = open_files(own_daemon)
         with Client(own_daemon.socket) as client:
-            with pytest.raises(Error, match="registered files"):  # noqa: PT012
+            with pytest.raises(Error, match="registered files"):
                 for number in range(1 << 20, 2 << 20):
                     register(client, file.fileno(), number)
             np.testing.assert_array_equal(client.infer(client.load(path), X)["y"], WEIGHT + 1)

@@ -64,7 +64,9 @@ def tiny_decoder():
     add("MatMul", x, weight(WIDTH, WORDS), outputs=["logits"])
 
     declare = helper.make_tensor_value_info
-    inputs = [declare(name, TensorProto.INT64, [1, None]) for name in ("input_ids", "attention_mask")]
+    inputs = [
+        declare(name, TensorProto.INT64, [1, None]) for name in ("input_ids", "attention_mask")
+    ]
     inputs += [declare(name, TensorProto.FLOAT, [1, SHARED, None, HEAD]) for name in pasts]
     outputs = [declare(name, TensorProto.FLOAT, None) for name in ["logits", *presents]]
     initializers = [numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items()]
@@ -162,7 +164,10 @@ def test_onnx_attention_reads_a_cache_that_tensor_scatter_updates(any_client):
         outputs = any_client.infer(loaded, feeds, keep=["new_keys", "new_values"])
         kept = {name: outputs[f"new_{name}"] for name in kept}
         for row, end in enumerate(at + step + 1):
-            host["keys"][row, :, end - 1], host["values"][row, :, end - 1] = k[row, :, 0], v[row, :, 0]
+            host["keys"][row, :, end - 1], host["values"][row, :, end - 1] = (
+                k[row, :, 0],
+                v[row, :, 0],
+            )
             keys, values = (cache[row, :, :end].repeat(2, 0) for cache in host.values())
             powers = np.exp(q[row] @ keys.swapaxes(1, 2) / 8**0.5)
             expected = powers / powers.sum(-1, keepdims=True) @ values
