@@ -31,6 +31,12 @@ static bool is_offered(const struct prim *prim, struct tile tile,
            (tile.vec4s == 1 || tiling_for(prim, limits) == TILING_SHARED_WIDE);
 }
 
+/* One core of the host runs a whole group, and is slow at barriers and shared memory. */
+static int64_t deepest_staged(struct tile tile, const struct device_limits *limits)
+{
+    return deepest_block(tile) / (limits->cores > 0 ? 4 : 1);
+}
+
 /* For one matrix, with what is wasted past its edges. */
 static int64_t tile_cost(const struct prim *prim, struct tile tile)
 {
@@ -47,7 +53,7 @@ static const struct tile *best_tile(const struct prim *prim, int64_t depth,
 {
     const struct tile *best = NULL;
     for (const struct tile *tile = tiles; tile <= smallest; tile++)
-        if (is_offered(prim, *tile, limits) && depth <= deepest_block(*tile) &&
+        if (is_offered(prim, *tile, limits) && depth <= deepest_staged(*tile, limits) &&
             tile_fills_device(prim, *tile, limits) &&
             (!best || tile_cost(prim, *tile) < tile_cost(prim, *best)))
             best = tile;
@@ -68,7 +74,7 @@ static void lay_out(struct lowering *lowering, struct prim *prim,
     bool large = results >= (int64_t)LARGE_RESULT * limits->invocations;
     struct tile tile = large ? *best_tile(prim, 0, limits) : *smallest;
     pack_for_groups(lowering, prim);
-    chain_depth(lowering, prim, deepest_block(tile));
+    chain_depth(lowering, prim, deepest_staged(tile, limits));
 }
 
 /* Since the kernel was chosen, an epilogue or a cut may have left no tile that fills the device. */
