@@ -1,4 +1,4 @@
-"""Makes the float16, quantised, fused and optimised forms of a model with ONNX Runtime's own tools."""
+"""Makes the float16, quantised, fused and optimised forms of a model with ONNX Runtime's tools."""
 
 import logging
 from pathlib import Path

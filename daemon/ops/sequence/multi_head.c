@@ -84,7 +84,7 @@ static struct value *earlier_tokens(const struct call *call, const struct operan
 {
     struct value *past = in->past_key;
     int64_t size = past && past->shape.rank == 4 && v_count(past) > 0 ? past->shape.dims[2] : 0;
-    if (!in->filled)
+    if (!in->filled || !past)
         return v_integer(call->lowering, DTYPE_INT32, size);
     int64_t room = size - in->key->shape.dims[2];
     REQUIRE(call, in->past_value && room >= 0,
@@ -161,7 +161,7 @@ static struct attended attend_to_buffer(struct call *call, const struct operands
 
 static struct attended attend_with_past(struct call *call, const struct operands *in)
 {
-    if (in->filled)
+    if (in->filled && in->past_key) /* Cross-attention is given the decoder's length too. */
         return attend_to_buffer(call, in);
     struct attended out = {.present_key = after_past(in->past_key, in->key),
                            .present_value = after_past(in->past_value, in->value)};
@@ -304,8 +304,6 @@ static struct value *attend_to_heads(struct call *call, struct value *bias, stru
 {
     if (bias)
         add_projection_bias(call, bias, in);
-    if (!in->past_key) /* Cross-attention is given the decoder's length too. */
-        in->filled = NULL;
     struct attended out = attend_with_past(call, in);
     call_output(call, 1, out.present_key);
     call_output(call, 2, out.present_value);
