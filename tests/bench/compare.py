@@ -10,13 +10,22 @@ from pathlib import Path
 from fetch import model_path
 from private_daemon import DEFAULT_BUILD, Daemon
 from tables import MODELS
-from tkclient import InferenceSession
+from tkclient import Client, InferenceSession, Model
 from workloads import WORKLOADS, Tensors
+
+
+class AnyBuildSession(InferenceSession):
+    """Loads with none of the arguments that an earlier release would refuse."""
+
+    def __init__(self, name: str, daemon: Daemon) -> None:
+        self._client = Client(daemon.socket)
+        file = model_path(name).read_bytes()
+        self._model = Model(self._client.call("model.load", {"data": file}))
 
 
 def warm_request(name: str, daemon: Daemon) -> Callable[[], float]:
     """Gives a function that times the workload's last request."""
-    session = InferenceSession(model_path(name), socket=daemon.socket)
+    session = AnyBuildSession(name, daemon)
     names = [output.name for output in session.get_outputs()]
     latest: Tensors = {}
 

@@ -18,11 +18,12 @@ import onnx
 import onnxruntime
 from chat import Decoder
 
+from compare import AnyBuildSession
 from decoding import CAPACITY, GrowingDecoder, prompt
 from fetch import SMOLLM2, hub_file, model_path
 from private_daemon import Daemon
 from samples import Array, picture
-from tkclient import Client, InferenceSession
+from tkclient import Client
 
 MODELS = {"smollm2-q4": "Q4_0", "smollm2": "F32"}  # and their like in GGUF
 WARM_UP = 3
@@ -39,7 +40,7 @@ def in_place(name: str) -> Iterator[Feed]:
 @contextmanager
 def on_other_build(build: Path, name: str) -> Iterator[Feed]:
     with Daemon(build=build) as daemon:
-        yield GrowingDecoder(InferenceSession(model_path(name), socket=daemon.socket)).feed
+        yield GrowingDecoder(AnyBuildSession(name, daemon)).feed
 
 
 @contextmanager
