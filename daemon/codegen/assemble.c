@@ -27,7 +27,7 @@ static bool is_function(enum scalar_op op)
 static void add_operations(struct shader *shader, const struct prim *prim)
 {
     bool math = prim->kind == PRIM_ATTENTION, longs = false, doubles = false, double_math = false,
-         packed = false, narrow = false;
+         packed = prim->coding, narrow = prim->coding && prim->coding->rounded > DTYPE_BOOL;
     for (const struct expr *expr = prim->exprs; expr < prim->exprs + prim->expr_count; expr++) {
         packed |= expr_reads(expr) && expr->view.storage->packed_bits;
         narrow |= expr->dtype > DTYPE_BOOL;
@@ -63,6 +63,8 @@ static struct shader *assemble(struct launch *launch, const struct kernel *kerne
     shader->parts[shader->part_count++] = file_text("kernel", ".glsl");
     add_operations(shader, launch->prim);
     shader->parts[shader->part_count++] = keep(codegen, &codegen->body);
+    if (launch->prim->coding)
+        shader->parts[shader->part_count++] = file_text("coded", ".glsl");
     if (kernel->library)
         shader->parts[shader->part_count++] = file_text(kernel->library, ".glsl");
     shader->parts[shader->part_count++] = file_text(kernel->name, ".comp");

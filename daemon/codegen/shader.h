@@ -35,7 +35,7 @@ struct shader {
     struct hash hash;
     const char *kernel;
     int part_count;
-    const char *parts[14];
+    const char *parts[16];
 };
 
 /* That line, for OpenGL ES or for desktop GL. */

@@ -116,3 +116,16 @@ struct users *find_users(struct dataflow *flow)
     }
     return users;
 }
+
+void restart_with_constants(struct dataflow *flow)
+{
+    struct lowering *lowering = flow->lowering;
+    lowering->first_prim = lowering->last_prim = NULL;
+    lowering->prim_count = 0;
+    for (int place = 0; place < flow->prim_count; place++) {
+        if (flow->prims[place] && usage_of(flow, &flow->prims[place]->out)->constant) {
+            lower_append(lowering, flow->prims[place]);
+            flow->prims[place] = NULL;
+        }
+    }
+}

@@ -41,6 +41,8 @@ void survey_prims(struct dataflow *flow, const struct segment_end *end);
 void count_reads(struct dataflow *flow, const struct prim *prim, int sign);
 /* Drops the primitive at a place if nothing needs its result any more. */
 void drop_if_unread(struct dataflow *flow, int place);
+/* Starts the lowering's list anew with the constant primitives, which leave the flow's. */
+void restart_with_constants(struct dataflow *flow);
 
 struct user_link {
     int place;

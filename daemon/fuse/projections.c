@@ -60,6 +60,18 @@ static struct value *seen_from(struct lowering *lowering, const struct prim *pri
     return x;
 }
 
+/* RIGHT as [columns, depth...], or if it is coded as [columns, words]. */
+static struct value *matrix_of(struct lowering *lowering, const struct prim *prim)
+{
+    const struct expr *right = &prim->exprs[prim->roots[ROOT_RIGHT]];
+    struct value *matrix = seen_from(lowering, prim, right, column_dim(prim));
+    if (prim->coding) {
+        matrix->shape = SHAPE(matrix->shape.dims[0], right->view.span);
+        matrix->view.strides[1] = right->view.step;
+    }
+    return matrix;
+}
+
 static bool is_temporary(const struct dataflow *flow, const struct view *view)
 {
     const struct usage *usage = usage_of(flow, view);
@@ -77,7 +89,7 @@ static struct value *step_operand(const struct dataflow *flow, const struct prim
     const struct expr *other = &map->exprs[!own];
     if (!walks_in_order(map, &map->exprs[own].view) || !walks_in_order(map, &map->out) ||
         !is_temporary(flow, &map->out) || !usage_of(flow, &other->view)->constant ||
-        other->dtype != projection->matrix->dtype)
+        other->dtype != map->exprs[own].dtype)
         return NULL;
     for (int dim = 0; dim <= last; dim++)
         if (other->view.strides[dim] != 0 &&
@@ -148,13 +160,25 @@ static bool is_projection(const struct dataflow *flow, const struct prim *prim)
            prim->out.storage->count == prim_size(prim) / prim_extent(prim, ROLE_SERIAL);
 }
 
+static bool coded_alike(const struct coding *a, const struct coding *b)
+{
+    if (!a || !b)
+        return a == b;
+    bool same = a->block == b->block && a->zero.i == b->zero.i && a->rounded == b->rounded;
+    for (int i = 0; i < FIELD_COUNT; i++)
+        same &= a->fields[i].dtype == b->fields[i].dtype &&
+                a->fields[i].bits == b->fields[i].bits && a->fields[i].rows == b->fields[i].rows;
+    return same;
+}
+
 static bool same_but_for_columns(const struct prim *a, const struct prim *b)
 {
     const struct view *left = &a->exprs[a->roots[ROOT_LEFT]].view;
     const struct view *other = &b->exprs[b->roots[ROOT_LEFT]].view;
     int64_t a_width = prim_extent(a, ROLE_COLUMN), b_width = prim_extent(b, ROLE_COLUMN);
     bool same = a->rank == b->rank && column_dim(a) == column_dim(b) &&
-                a->fold_dtype == b->fold_dtype && left->offset == other->offset;
+                a->fold_dtype == b->fold_dtype && left->offset == other->offset &&
+                coded_alike(a->coding, b->coding);
     for (int dim = 0; same && dim < a->rank; dim++)
         same = dim == column_dim(a) ||
                (a->dims[dim].extent == b->dims[dim].extent &&
@@ -198,10 +222,9 @@ static struct projection_group **find_groups(struct dataflow *flow, const struct
         const struct prim *prim = flow->prims[place];
         if (!is_projection(flow, prim))
             continue;
-        struct projection projection = {place, .result = prim->out.storage,
+        struct projection projection = {place, .matrix = matrix_of(lowering, prim),
+                                        .result = prim->out.storage,
                                         .rows = prim_extent(prim, ROLE_ROW)};
-        projection.matrix =
-            seen_from(lowering, prim, &prim->exprs[prim->roots[ROOT_RIGHT]], column_dim(prim));
         follow_steps(flow, users, &projection);
         if (!readers_allow(flow, users, &projection))
             continue;
@@ -218,6 +241,23 @@ static struct projection_group **find_groups(struct dataflow *flow, const struct
     return by_place;
 }
 
+static void read_joined(struct prim *prim, struct value *joined)
+{
+    if (prim->coding) {
+        struct coding *coding = LOWER_NEW(joined->lowering, struct coding, 1);
+        *coding = *prim->coding;
+        for (int i = 0; i < FIELD_COUNT; i++)
+            coding->fields[i].table = NULL;
+        prim->coding = coding;
+        read_coded(prim, v_unsqueeze(joined, 0));
+        return;
+    }
+    struct view *right = &prim->exprs[prim->roots[ROOT_RIGHT]].view;
+    *right = (struct view){joined->view.storage, joined->view.offset};
+    memcpy(&right->strides[column_dim(prim)], joined->view.strides,
+           (size_t)joined->shape.rank * sizeof *right->strides);
+}
+
 /* Widens the first member's product to all the columns, and returns that as [rows, columns]. */
 static struct value *multiply_all(struct dataflow *flow, const struct projection_group *group)
 {
@@ -225,16 +265,13 @@ static struct value *multiply_all(struct dataflow *flow, const struct projection
     struct value *matrices[MOST_MERGED];
     for (int i = 0; i < group->count; i++)
         matrices[i] = group->members[i].matrix;
-    const struct value *joined = v_concat(matrices, group->count, 0);
+    struct value *joined = v_concat(matrices, group->count, 0);
     struct value *product =
         value_new(flow->lowering, prim->fold_dtype,
                   SHAPE(prim_extent(prim, ROLE_ROW), group->columns), layout_row_major(), false);
 
     int column = column_dim(prim);
-    struct view *right = &prim->exprs[prim->roots[ROOT_RIGHT]].view;
-    *right = (struct view){joined->view.storage, joined->view.offset};
-    memcpy(&right->strides[column], joined->view.strides,
-           (size_t)joined->shape.rank * sizeof *right->strides);
+    read_joined(prim, joined);
     for (int dim = 0; dim < column; dim++)
         prim->out.strides[dim] =
             prim->out.strides[dim] / prim->dims[column].extent * group->columns;
@@ -289,23 +326,15 @@ static void merge(struct dataflow *flow, const struct users *users,
 /* A later member's matrix may be computed, so all that is constant goes first. */
 void merge_projections(struct dataflow *flow)
 {
-    struct lowering *lowering = flow->lowering;
     const struct users *users = find_users(flow);
     struct projection_group **groups = find_groups(flow, users);
     if (!groups)
         return;
-    lowering->first_prim = lowering->last_prim = NULL;
-    lowering->prim_count = 0;
-    for (int place = 0; place < flow->prim_count; place++) {
-        if (flow->prims[place] && usage_of(flow, &flow->prims[place]->out)->constant) {
-            lower_append(lowering, flow->prims[place]);
-            flow->prims[place] = NULL;
-        }
-    }
+    restart_with_constants(flow);
     for (int place = 0; place < flow->prim_count; place++) {
         if (groups[place])
             merge(flow, users, groups[place]);
         else if (flow->prims[place])
-            lower_append(lowering, flow->prims[place]);
+            lower_append(flow->lowering, flow->prims[place]);
     }
 }

@@ -41,7 +41,7 @@ struct lowering {
  */
 static inline int64_t longest_reach(const struct lowering *lowering, const struct view *view)
 {
-    return (int64_t)(lowering->options.operand_bytes / device_size(view->storage->dtype) / 2);
+    return (int64_t)lowering->options.operand_bytes * 8 / storage_bits(view->storage) / 2;
 }
 
 noreturn void lower_fail(struct lowering *lowering, enum status code, const char *format, ...)

@@ -45,8 +45,21 @@ struct storage {
     const struct constant *constant;  /* Whose data that is, if the graph's. */
     const struct border_note *border; /* If it holds another value with a constant round it. */
     const struct concat_note *concat; /* The last concatenation that began with it. */
+    const struct tied_table *table;   /* If a matmul holds all of it in panels. */
+    bool decoded;                     /* Maps compute it from a packed weight. */
+    struct storage *base; /* If this is another's memory, and its id, seen as other elements. */
     struct storage *next;
 };
+
+static inline struct storage *storage_base(struct storage *storage)
+{
+    return storage->base ? storage->base : storage;
+}
+
+static inline int storage_bits(const struct storage *storage)
+{
+    return stored_bits(storage->dtype, storage->packed_bits);
+}
 
 /* Whether a product can read it as it is. To unpack at each of its many reads would cost more. */
 static inline bool storage_holds_words(const struct storage *storage)
@@ -117,6 +130,42 @@ struct dim {
     enum role role;
 };
 
+/* A storage of the host that is a matrix, each of whose rows a matmul has as one of its columns. */
+struct tied_table {
+    struct storage *storage;
+    int64_t rows, length;
+    int bits;
+    bool transposed;      /* It lies as [length, rows]. */
+    struct value *panels; /* The matmul's words, as [panel, word of a row, row in the panel]. */
+};
+
+enum {
+    FIELD_CODES,
+    FIELD_SCALES,
+    FIELD_ZEROS,
+    FIELD_COUNT,
+};
+
+/* Some rows of words, in which each column's elements are packed in order. */
+struct coded_field {
+    enum dtype dtype;
+    int bits;
+    int64_t row, rows;        /* None if the field is absent. */
+    struct tied_table *table; /* That it is made of, if any. */
+};
+
+/*
+ * How a matmul's RIGHT holds weights that are (code - zero) * scale. It is then a matrix of uint32
+ * with a column for each of the product's. Its view's `span` counts the rows, and its strides along
+ * the serial dimensions are 0.
+ */
+struct coding {
+    struct coded_field fields[FIELD_COUNT];
+    int64_t block;      /* The steps of depth that share a scale and a zero, in fours; 0 for all. */
+    union scalar zero;  /* Of all, if there is no field of zeros. */
+    enum dtype rounded; /* To which each weight is. */
+};
+
 struct prim {
     enum prim_kind kind;
     int rank;
@@ -133,6 +182,9 @@ struct prim {
     bool convolves; /* A matmul whose rows are windows. */
     enum undefined_rows undefined_rows;
     struct long_fold *long_fold; /* A reduction that must yet be put in stages. */
+
+    const struct coding *coding; /* If RIGHT has one, */
+    int64_t first_step;          /* and then where in its depth this product starts. */
 
     /* Set once a kernel has had the operands laid out for itself. */
     const struct kernel *kernel;

@@ -12,6 +12,7 @@
     ROW(reduce)          \
     ROW(scan_shared)     \
     ROW(scan)            \
+    ROW(matvec)          \
     ROW(matmul_shared)   \
     ROW(matmul_split)    \
     ROW(matmul)

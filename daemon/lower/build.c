@@ -81,6 +81,12 @@ bool value_is_widened(const struct value *x)
     return device_size(x->dtype) != device_size(x->view.storage->dtype);
 }
 
+bool is_packed_weight(const struct value *x)
+{
+    const struct storage *storage = x->view.storage;
+    return storage->decoded || (storage->constant && storage->packed_bits);
+}
+
 struct prim *prim_begin(enum prim_kind kind, const struct value *out)
 {
     struct prim *prim = LOWER_NEW(out->lowering, struct prim, 1);
@@ -127,6 +133,18 @@ int prim_read(struct prim *prim, const struct value *x, struct view view, const 
 int prim_load(struct prim *prim, const struct value *x)
 {
     return prim_read(prim, x, x->view, NULL);
+}
+
+struct value *value_of_load(struct lowering *lowering, const struct prim *prim,
+                            const struct expr *load, const int *order, int count)
+{
+    struct value *x = LOWER_NEW(lowering, struct value, 1);
+    *x = (struct value){lowering, load->dtype, {count}, {load->view.storage, load->view.offset}};
+    for (int i = 0; i < count; i++) {
+        x->shape.dims[i] = prim->dims[order[i]].extent;
+        x->view.strides[i] = x->shape.dims[i] > 1 ? load->view.strides[order[i]] : 0;
+    }
+    return x;
 }
 
 /* How far apart the writes along a dimension are. A scatter's own axis has no stride. */

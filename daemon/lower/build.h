@@ -37,6 +37,8 @@ struct value *value_identity(enum scalar_op op, const struct value *x);
 bool value_is_tiny(const struct value *x, struct shape shape);
 /* Whether x has 64 bits only by a cast that is made as it is read. Nothing may write through it. */
 bool value_is_widened(const struct value *x);
+/* Whether x is a weight of narrow elements, or is computed from one element by element. */
+bool is_packed_weight(const struct value *x);
 /* x, or a copy if it is widened. */
 struct value *value_as_stored(struct value *x);
 /* Copies x into a view of the same shape. */
@@ -66,6 +68,9 @@ int prim_apply(struct lowering *lowering, struct prim *prim, enum scalar_op op, 
  */
 int prim_load_windows(struct prim *prim, struct value *x, const struct sliding *along,
                       union scalar fill);
+/* What a load sees along the dimensions in `order`, as a value's axes. */
+struct value *value_of_load(struct lowering *lowering, const struct prim *prim,
+                            const struct expr *load, const int *order, int count);
 /* Adds the primitive to the segment, or runs it now if its result is the host's. */
 void prim_finish(struct lowering *lowering, struct prim *prim);
 
@@ -85,12 +90,21 @@ struct value *scan_by_key(enum scalar_op op, struct value *x, struct value *keys
  * `right` is [the outer dimensions, the serial ones, the column], as 3 axes.
  */
 void contract(struct prim *prim, int left, const struct value *right);
+/* Has a product with a `coding` read `words` [outer, columns, rows] as its RIGHT. */
+void read_coded(struct prim *prim, const struct value *words);
 /* v_matmul(), for a product that `convolves`. */
 struct value *multiply(struct value *a, struct value *b, bool convolves);
 /* With zeros at the end of an axis. */
 struct value *value_padded_to_multiple(struct value *x, int axis, int64_t unit);
 /* x, or a copy with zeros after its last axis, such that it can be read in aligned vec4s. */
 struct value *value_in_vec4s(struct value *x);
+
+/* The bits that the device stores for each element, as an unsigned integer (words.c). */
+struct value *value_bits(struct value *x);
+/* Packs those along the last axis in uint32, after filling it up to a multiple of `unit`. */
+struct value *value_in_words(struct value *x, int bits, int64_t unit);
+/* If x [1, rows, length] is all of a storage of the host, that; else NULL. */
+struct tied_table *value_table(const struct value *x);
 
 /* v_convolve() in fewer products, for a result of `shape` (winograd.c). */
 bool suits_winograd(const struct value *weights, const struct convolution *how, struct shape shape);

@@ -54,6 +54,7 @@ static struct value *apply(enum scalar_op op, enum dtype dtype, struct value *co
             largest = expanded[i];
     }
     struct value *result = value_new(lowering, dtype, shape, layout_like(largest), tiny);
+    result->view.storage->decoded = is_packed_weight(largest);
     struct prim *prim = prim_begin(PRIM_MAP, result);
     int args[3] = {NO_EXPR, NO_EXPR, NO_EXPR};
     for (int i = 0; i < count; i++)

@@ -39,6 +39,20 @@ void contract(struct prim *prim, int left, const struct value *right)
     prim_finish(right->lowering, prim);
 }
 
+void read_coded(struct prim *prim, const struct value *words)
+{
+    const int64_t *strides = words->view.strides;
+    int64_t next[ROLE_COUNT] = {[ROLE_OUTER] = strides[0], [ROLE_COLUMN] = strides[1]};
+    struct expr *right = &prim->exprs[prim->roots[ROOT_RIGHT]];
+    right->dtype = DTYPE_UINT32;
+    right->view = (struct view){words->view.storage, words->view.offset,
+                                .span = words->shape.dims[2], .step = strides[2]};
+    for (int i = prim->rank - 1; i >= 0; i--) {
+        right->view.strides[i] = next[prim->dims[i].role];
+        next[prim->dims[i].role] *= prim->dims[i].extent;
+    }
+}
+
 static struct shape leading_axes(const struct value *x)
 {
     struct shape shape = x->shape;

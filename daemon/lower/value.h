@@ -81,6 +81,11 @@ struct value *v_expand(struct value *x, struct shape shape);
 struct value *v_diagonal(struct value *x, int axis, int other);
 /* Sliding windows: `axis` counts those that fit whole, and a new last axis walks within one. */
 struct value *v_windows(struct value *x, int axis, int64_t size, int64_t stride, int64_t dilation);
+/*
+ * The same memory as elements of another dtype, lowest bits first along the last axis (words.c).
+ * NULL for a request's tensor, for one that the device holds widened, and if no view can say it.
+ */
+struct value *v_reinterpret(struct value *x, enum dtype dtype);
 
 /* ---- Element by element, with broadcasting (map.c); ir/scalar.h has the ops ---- */
 

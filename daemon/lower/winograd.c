@@ -28,6 +28,8 @@ bool suits_winograd(const struct value *weights, const struct convolution *how, 
     if (!weights->lowering->options.winograd || !dtype_is_float(weights->dtype) ||
         !v_may_take_shortcut(weights) || shape.rank != 4 || how->groups != 1)
         return false;
+    if (is_packed_weight(weights)) /* Transformed, it would be floats. */
+        return false;
     for (int i = 0; i < 2; i++)
         if (dims[2 + i] != 3 || how->strides[i] != 1 || how->dilations[i] != 1 ||
             dims[i] < FEWEST_CHANNELS || dims[i] > MOST_CHANNELS || shape.dims[2 + i] < 4)

@@ -30,17 +30,17 @@ static struct operand bind_view(struct planner *planner, struct launch *launch,
     int id = region_for(planner, view->storage);
     const struct region *region = &planner->plan->regions[id];
     struct range range = view_range(launch->prim, view);
-    range.first = MIN(MAX(range.first, 0), region->count - 1); /* Padding is not read. */
+    range.first = MIN(MAX(range.first, 0), view->storage->count - 1); /* Padding is not read. */
     range.last = MAX(range.last, range.first);
     int64_t alignment = (int64_t)planner->limits->alignment;
-    int bits = stored_bits(region->dtype, region->packed_bits);
+    int bits = storage_bits(view->storage);
     int64_t start = range.first * bits / 8 / alignment * alignment;
     int64_t end =
         MIN(round_up((range.last + OVERREAD) * bits / 8, alignment), (int64_t)region->bytes);
     if (access == ACCESS_READ && planner->limits->variants.of[CHOICE_LOADS] == LOADS_TEXTURE)
-        access = vec4 && !region->packed_bits   ? ACCESS_FETCH_VEC4S
-                 : dtype_is_wide(region->dtype) ? ACCESS_FETCH_PAIRS
-                                                : ACCESS_FETCH_WORDS;
+        access = vec4 && !view->storage->packed_bits   ? ACCESS_FETCH_VEC4S
+                 : dtype_is_wide(view->storage->dtype) ? ACCESS_FETCH_PAIRS
+                                                       : ACCESS_FETCH_WORDS;
     struct binding binding = {access, id, (size_t)start, (size_t)(end - start)};
     return (struct operand){add_binding(launch, binding), vec4,
                             vec4 && view->strides[launch->lane_dim] < 0,
@@ -115,6 +115,16 @@ static const char *name_nodes(struct lowering *lowering, const struct prim *prim
     return lower_keep(lowering, names, strlen(names) + 1, 1);
 }
 
+/* Of a coded RIGHT, the share of its words that goes with this part of its depth. */
+static int64_t panel_elements(const struct prim *prim, const struct view *view)
+{
+    int64_t weights = prim_size(prim) / prim_extent(prim, ROLE_ROW);
+    if (!prim->coding)
+        return weights;
+    const struct coded_field *codes = &prim->coding->fields[FIELD_CODES];
+    return weights * codes->bits / 32 * view->span / codes->rows;
+}
+
 /* What a dispatch moves if caches are perfect: each element that it touches, once. */
 static uint64_t traffic(const struct prim *prim)
 {
@@ -126,8 +136,7 @@ static uint64_t traffic(const struct prim *prim)
         /* The strides of panels hold only at the start of each. */
         bool in_panels = prim->panel && i == prim->roots[ROOT_RIGHT];
         bytes += stored_bytes(view->storage->dtype, view->storage->packed_bits,
-                              in_panels ? prim_size(prim) / prim_extent(prim, ROLE_ROW)
-                                        : view_footprint(prim, view));
+                              in_panels ? panel_elements(prim, view) : view_footprint(prim, view));
     }
     return bytes;
 }
@@ -211,7 +220,8 @@ static bool fits_binding(const struct planner *planner, const struct prim *prim,
                          const struct view *view)
 {
     struct range range = view_range(prim, view);
-    size_t bytes = device_bytes(view->storage->dtype, range.last - range.first + OVERREAD);
+    size_t bytes = stored_bytes(view->storage->dtype, view->storage->packed_bits,
+                                range.last - range.first + OVERREAD);
     return bytes + 2 * planner->limits->alignment <= planner->limits->binding_bytes;
 }
 

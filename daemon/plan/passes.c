@@ -10,6 +10,8 @@
 #include "fuse/repeats.h"
 #include "fuse/rows.h"
 #include "fuse/update.h"
+#include "fuse/weights/decoding.h"
+#include "fuse/weights/ties.h"
 #include "kernels/table.h"
 #include "ops/ops.h"
 #include "plan/dispatch.h"
@@ -62,9 +64,13 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     survey_prims(flow, &end);
     fuse_attention(flow);
     survey_prims(flow, &end);
+    fuse_decoding(flow);
+    survey_prims(flow, &end);
     merge_projections(flow);
     lay_out_operands(lowering, flow->limits);
     survey_prims(flow, &end);
+    if (tie_tables(flow))
+        survey_prims(flow, &end);
     fuse_prims(flow);
     relocate_storages(flow);
     merge_repeats(flow);

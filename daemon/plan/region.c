@@ -39,11 +39,14 @@ static void describe_host_weight(struct planner *planner, struct region *region,
         region->hash = hash_bytes(region->data, bytes);
     }
     hash_add_int(&region->hash, storage->dtype);
+    hash_add_int(&region->hash, storage->packed_bits);
 }
 
 int region_for(struct planner *planner, const struct storage *storage)
 {
     const struct usage *usage = &planner->flow.usage[storage->id];
+    if (storage->base)
+        return region_for(planner, storage->base);
     if (planner->regions[storage->id])
         return planner->regions[storage->id] - 1;
     int id = add_region(planner, kind_of(storage, usage), storage->dtype, storage->count,

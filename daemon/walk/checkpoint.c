@@ -60,6 +60,7 @@ static int save_storage(struct saver *saver, struct storage *storage)
     if (storage->constant) {
         saved.data = storage->data;
         saved.constant = storage->constant;
+        saved.packed_bits = storage->packed_bits;
         hash_add(&checkpoint->hash, &storage->constant->hash, sizeof(struct hash));
     } else if (storage->source == SOURCE_HOST) {
         size_t bytes = dtype_bytes(storage->dtype, (size_t)storage->count);
@@ -184,6 +185,7 @@ static struct storage **restore_storages(struct lowering *lowering,
         storages[i]->port = saved->port;
         storages[i]->data = saved->data;
         storages[i]->constant = saved->constant;
+        storages[i]->packed_bits = saved->packed_bits;
     }
     return storages;
 }

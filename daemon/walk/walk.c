@@ -14,6 +14,7 @@ static struct value *slot_value(struct walk *walk, int id)
     if (constant && !walk->slots[id]) {
         walk->slots[id] = v_tensor(walk->lowering, &constant->tensor);
         walk->slots[id]->view.storage->constant = constant;
+        walk->slots[id]->view.storage->packed_bits = own_packed_bits(constant->tensor.dtype);
     }
     return walk->slots[id];
 }

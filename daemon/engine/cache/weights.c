@@ -1,6 +1,7 @@
 #include "engine/cache/weights.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/memory/in_place.h"
 #include "engine/submit/compile.h"
@@ -150,13 +151,18 @@ static bool upload_weight(struct weight_set *set, struct slice *slice, struct er
 {
     struct weight_build *build = &set->build;
     const struct region *region = &set->plan->regions[build->region];
-    int64_t count = MIN(region->count - build->done,
-                        (int64_t)(slice_write_room(slice) / device_size(region->dtype)));
-    struct location at = {build->buffer.name, device_bytes(region->dtype, build->done)};
-    void *stored = slice_begin_write(slice, at, device_bytes(region->dtype, count), error);
+    int64_t bits = stored_bits(region->dtype, region->packed_bits);
+    int64_t room = (int64_t)slice_write_room(slice) / 4 * 32 / bits;
+    int64_t count = MIN(region->count - build->done, room);
+    size_t bytes = stored_bytes(region->dtype, region->packed_bits, count);
+    struct location at = {build->buffer.name, (size_t)(build->done * bits / 8)};
+    void *stored = slice_begin_write(slice, at, (bytes + 3) / 4 * 4, error);
     if (!stored)
         return false;
-    elements_to_device(region->dtype, region->data, build->done, count, stored);
+    if (region->packed_bits)
+        memcpy(stored, (const char *)region->data + at.offset, bytes);
+    else
+        elements_to_device(region->dtype, region->data, build->done, count, stored);
     slice_end_write(slice);
     build->done += count;
     return true;

@@ -3,10 +3,6 @@
 #include "kernels/matmul/tile.h"
 #include "proto/util/size.h"
 
-enum {
-    DEEPEST_WIDE = 8192 /* A group of wide tiles then takes llvmpipe about a millisecond. */
-};
-
 static bool is_wide(const struct prim *prim, const struct device_limits *limits)
 {
     return tiling_for(prim, limits) == TILING_REGISTERS_WIDE;
@@ -14,9 +10,7 @@ static bool is_wide(const struct prim *prim, const struct device_limits *limits)
 
 static int tile_vec4s(const struct prim *prim, const struct device_limits *limits)
 {
-    if (!is_wide(prim, limits))
-        return vec4s_in_registers(prim, limits);
-    return prim_extent(prim, ROLE_COLUMN) > 8 ? 4 : 2;
+    return is_wide(prim, limits) ? wide_tile_vec4s(prim) : vec4s_in_registers(prim, limits);
 }
 
 /*
@@ -48,7 +42,6 @@ static struct tile choose_tile(const struct prim *prim, const struct device_limi
     return tile;
 }
 
-/* Wide tiles get the widest panel that they fill exactly, so that weights take no more memory. */
 static void lay_out(struct lowering *lowering, struct prim *prim,
                     const struct device_limits *limits)
 {
@@ -56,10 +49,7 @@ static void lay_out(struct lowering *lowering, struct prim *prim,
         pack_for_groups(lowering, prim);
         return;
     }
-    int64_t width = (int64_t)tile_vec4s(prim, limits) * LANES, panel = WIDEST_PANEL;
-    while (round_up(prim_extent(prim, ROLE_COLUMN), width) % panel != 0)
-        panel -= width;
-    pack_operands(lowering, prim, panel);
+    pack_for_wide_tiles(lowering, prim, (int64_t)tile_vec4s(prim, limits) * LANES);
     chain_depth(lowering, prim, DEEPEST_WIDE);
 }
 
@@ -79,12 +69,8 @@ static void launch_matmul(struct launch *launch)
     const struct device_limits *limits = launch->limits;
     struct tile tile = choose_tile(prim, limits);
     launch->group_size = is_wide(prim, limits) ? 16 : 64;
-    /* llvmpipe gives each thread an equal share of the groups, however fast its core is. */
-    launch->deals_items = limits->cores > 1 && is_wide(prim, limits);
-    if (launch->deals_items) {
-        launch->group_size = limits->lanes;
-        WRITE_HEAD(launch, "#define DEALS_ITEMS\n");
-    }
+    if (is_wide(prim, limits))
+        deal_tiles(launch);
     launch_tiles(launch, tile, stripe_blocks(launch, tile));
 }
 

@@ -10,7 +10,8 @@ void compute()
         return;
     start_block(item, row, column);
     start_rows(row);
-    int right = top_of_column(column), pitch = PANEL >> 2;
+    int top = top_of_column(column), right = top, step = 0, pitch = PANEL >> 2;
+    START_COLUMNS
 
     clear_sums();
     for (int run = 0; run < RUNS; run++) {
@@ -19,6 +20,7 @@ void compute()
         do {
             ADD_FOUR_STEPS
             right += 4 * pitch;
+            step += 4;
         } while (++left < RUN_LENGTH >> 2);
     }
     finish_tile(row, column);

@@ -12,9 +12,47 @@
 #define LEFTS(i) staged[i]                              // [row][vec4 of depth]
 #define RIGHTS(i) staged[BLOCK_ROWS * STAGE_VEC4S + (i)] // [step of depth][vec4 of columns]
 
-VALUE next_left[LEFT_SHARE], next_right[RIGHT_SHARE];
+VALUE next_left[LEFT_SHARE];
 ivec4 row_start[LEFT_SHARE];
 int column_top;
+
+#if CODED // An invocation's steps are neighbours, and so share words and a scale.
+#define OWN_STEP (IN_GROUP / BLOCK_VEC4S * RIGHT_SHARE)
+Codes next_codes;
+bool next_exists;
+
+void fetch_right(int first_step, int depth)
+{
+    next_exists = first_step + OWN_STEP < depth;
+    int step = next_exists ? first_step + OWN_STEP : 0;
+    next_codes = codes_at(column_top, step, RIGHT_SHARE);
+    if (BLOCKED != 0 || first_step == 0)
+        levels[0] = levels_at(column_top, step);
+}
+
+void stage_right()
+{
+    for (int i = 0; i < RIGHT_SHARE; i++)
+        RIGHTS((OWN_STEP + i) * BLOCK_VEC4S + IN_GROUP % BLOCK_VEC4S) =
+            next_exists ? decode(next_codes, i, levels[0]) : VALUE(0);
+}
+#else
+VALUE next_right[RIGHT_SHARE];
+
+void fetch_right(int first_step, int depth)
+{
+    for (int i = 0; i < RIGHT_SHARE; i++) {
+        int at = first_step + (IN_GROUP + i * GROUP_SIZE) / BLOCK_VEC4S;
+        next_right[i] = at < depth ? right_vec4(column_top + at * (PANEL >> 2)) : VALUE(0);
+    }
+}
+
+void stage_right()
+{
+    for (int i = 0; i < RIGHT_SHARE; i++)
+        RIGHTS(IN_GROUP + i * GROUP_SIZE) = next_right[i];
+}
+#endif
 
 // Both operands are zero past the end of the depth, since a NaN there would survive one zero.
 void fetch(int first_step, int depth)
@@ -27,18 +65,14 @@ void fetch(int first_step, int depth)
         ivec4 place = row_start[i] + left;
         next_left[i] = at < depth && left_exists(place) ? left_vec4(place.x) : VALUE(0);
     }
-    for (int i = 0; i < RIGHT_SHARE; i++) {
-        at = first_step + (IN_GROUP + i * GROUP_SIZE) / BLOCK_VEC4S;
-        next_right[i] = at < depth ? right_vec4(column_top + at * (PANEL >> 2)) : VALUE(0);
-    }
+    fetch_right(first_step, depth);
 }
 
 void stage()
 {
     for (int i = 0; i < LEFT_SHARE; i++)
         LEFTS(IN_GROUP + i * GROUP_SIZE) = next_left[i];
-    for (int i = 0; i < RIGHT_SHARE; i++)
-        RIGHTS(IN_GROUP + i * GROUP_SIZE) = next_right[i];
+    stage_right();
 }
 
 #define LEFT_VEC4(r) LEFTS(left + (r) * STAGE_VEC4S)

@@ -5,19 +5,6 @@
 #include "lower/build.h"
 #include "proto/util/size.h"
 
-/* What a load sees along the dimensions in `order`, as a value's axes. */
-static struct value *as_value(struct lowering *lowering, const struct prim *prim,
-                              const struct expr *load, const int *order, int count)
-{
-    struct value *x = LOWER_NEW(lowering, struct value, 1);
-    *x = (struct value){lowering, load->dtype, {count}, {load->view.storage, load->view.offset}};
-    for (int i = 0; i < count; i++) {
-        x->shape.dims[i] = prim->dims[order[i]].extent;
-        x->view.strides[i] = x->shape.dims[i] > 1 ? load->view.strides[order[i]] : 0;
-    }
-    return x;
-}
-
 static int append_dims(const struct prim *prim, enum role role, int *order, int count)
 {
     for (int dim = 0; dim < prim->rank; dim++)
@@ -26,14 +13,22 @@ static int append_dims(const struct prim *prim, enum role role, int *order, int 
     return count;
 }
 
-/* As [outer, depth, columns]. */
+/* As [outer, depth, columns]; if it is coded, with its rows of words for the depth. */
 static struct value *right_matrices(struct lowering *lowering, const struct prim *prim)
 {
-    int order[MAX_DIMS] = {0}, count = append_dims(prim, ROLE_OUTER, order, 0);
-    count = append_dims(prim, ROLE_COLUMN, order, append_dims(prim, ROLE_SERIAL, order, count));
-    return v_reshape(as_value(lowering, prim, &prim->exprs[prim->roots[ROOT_RIGHT]], order, count),
-                     SHAPE(prim_extent(prim, ROLE_OUTER), prim_extent(prim, ROLE_SERIAL),
-                           prim_extent(prim, ROLE_COLUMN)));
+    const struct expr *right = &prim->exprs[prim->roots[ROOT_RIGHT]];
+    int order[MAX_DIMS] = {0}, outer = append_dims(prim, ROLE_OUTER, order, 0);
+    int count = prim->coding ? outer : append_dims(prim, ROLE_SERIAL, order, outer);
+    struct value *x =
+        value_of_load(lowering, prim, right, order, append_dims(prim, ROLE_COLUMN, order, count));
+    int64_t depth = prim_extent(prim, ROLE_SERIAL);
+    if (prim->coding) {
+        x = v_unsqueeze(x, outer);
+        x->shape.dims[outer] = depth = right->view.span;
+        x->view.strides[outer] = right->view.step;
+    }
+    return v_reshape(x,
+                     SHAPE(prim_extent(prim, ROLE_OUTER), depth, prim_extent(prim, ROLE_COLUMN)));
 }
 
 static bool is_in_vec4s(const struct prim *prim, const struct view *view)
@@ -55,7 +50,7 @@ static void align_left(struct lowering *lowering, struct prim *prim)
     for (int dim = 0; dim <= last; dim++)
         if (left->view.strides[dim] != 0 || dim == last)
             order[count++] = dim;
-    const struct value *aligned = value_in_vec4s(as_value(lowering, prim, left, order, count));
+    const struct value *aligned = value_in_vec4s(value_of_load(lowering, prim, left, order, count));
     left->view = (struct view){aligned->view.storage, aligned->view.offset};
     for (int i = 0; i < count; i++)
         left->view.strides[order[i]] = aligned->view.strides[i];
@@ -72,20 +67,41 @@ static struct value *in_panels(struct value *right, int64_t depth, int64_t panel
     return value_in_vec4s(v_contiguous(v_move_axis(right, 2, 1)));
 }
 
+/* Tells the tables that RIGHT was made of where their rows now lie. */
+static void note_panels(const struct prim *prim, struct value *right, struct value *packed)
+{
+    struct coded_field whole = {.rows = right->shape.dims[1]};
+    if (!right->view.storage->packed_bits)
+        whole.table = value_table(v_move_axis(right, 1, 2));
+    for (int i = 0; i < (prim->coding ? FIELD_COUNT : 1); i++) {
+        const struct coded_field *field = prim->coding ? &prim->coding->fields[i] : &whole;
+        if (!field->table)
+            continue;
+        field->table->panels = v_slice(v_select(packed, 0, 0), 1, field->row, field->rows, 1);
+        field->table->storage->table = field->table;
+    }
+}
+
 void pack_operands(struct lowering *lowering, struct prim *prim, int64_t panel)
 {
     if (prim_last_dim(prim, ROLE_SERIAL) == NO_DIM)
         prim->dims[prim->rank++] = (struct dim){1, ROLE_SERIAL};
     struct value *right = right_matrices(lowering, prim);
     align_left(lowering, prim);
-    int64_t depth = prim_extent(prim, ROLE_SERIAL);
-    const struct value *packed = in_panels(right, depth, panel);
+    int64_t depth = prim->coding ? right->shape.dims[1] : prim_extent(prim, ROLE_SERIAL);
+    struct value *packed = in_panels(right, depth, panel);
+    note_panels(prim, right, packed);
 
     /* The column's stride is right at the start of each panel, which is where kernels use it. */
     int64_t next[ROLE_COUNT] = {
         [ROLE_OUTER] = v_extent(packed, 1, 4), [ROLE_COLUMN] = depth, [ROLE_SERIAL] = panel};
     struct view *view = &prim->exprs[prim->roots[ROOT_RIGHT]].view;
     *view = (struct view){packed->view.storage, packed->view.offset};
+    if (prim->coding) {
+        view->span = depth;
+        view->step = panel;
+        next[ROLE_SERIAL] = 0;
+    }
     for (int i = prim->rank - 1; i >= 0; i--) {
         view->strides[i] = next[prim->dims[i].role];
         next[prim->dims[i].role] *= prim->dims[i].extent;
@@ -98,6 +114,14 @@ void pack_for_groups(struct lowering *lowering, struct prim *prim)
 {
     int64_t columns = prim_extent(prim, ROLE_COLUMN);
     pack_operands(lowering, prim, MIN(WIDEST_PANEL / 2, round_up(columns, 8)));
+}
+
+void pack_for_wide_tiles(struct lowering *lowering, struct prim *prim, int64_t width)
+{
+    int64_t panel = WIDEST_PANEL;
+    while (round_up(prim_extent(prim, ROLE_COLUMN), width) % panel != 0)
+        panel -= width;
+    pack_operands(lowering, prim, panel);
 }
 
 static struct prim *copy_prim(struct lowering *lowering, const struct prim *prim)
@@ -150,13 +174,14 @@ static void add_link(struct chain *chain, struct prim *link)
 static void add_links(struct chain *chain, const struct prim *prim, int dim)
 {
     int64_t extent = prim->dims[dim].extent, inner = prim_extent(prim, ROLE_SERIAL) / extent;
-    int64_t unit = dim == prim->rank - 1 ? LANES : 1;
+    int64_t unit = dim < prim->rank - 1 ? 1 : prim->coding ? LONGEST_CHUNK : LANES;
     int64_t most = MAX(chain->deepest / inner / unit, 1) * unit;
     int64_t each = round_up(divide_up(extent, divide_up(extent, most)), unit);
     int64_t start = 0;
     do {
         struct prim *part = copy_prim(chain->lowering, prim);
         prim_narrow(part, dim, start, MIN(each, extent - start));
+        part->first_step += start * inner;
         if (inner > chain->deepest)
             add_links(chain, part, dim + 1);
         else

@@ -1,5 +1,6 @@
 #include "kernels/matmul/tile.h"
 
+#include "kernels/matmul/coded.h"
 #include "proto/util/size.h"
 
 enum {
@@ -10,6 +11,9 @@ enum {
     SMALL_SHARE = 2048,
     MOST_THIN_ROWS = 64,
     ROWS_IN_PASS = 4, /* Of the tiles whose parts are added up together. */
+    WIDEST_BLOCK = 8, /* Of a split product, in vec4s: a line of the cache. */
+    SMALLEST_GROUP = 64,
+    USUAL_GROUP = 128,
 };
 
 enum tiling tiling_for(const struct prim *prim, const struct device_limits *limits)
@@ -29,6 +33,11 @@ int vec4s_in_registers(const struct prim *prim, const struct device_limits *limi
 {
     (void)prim;
     return has_few_registers(limits) ? 1 : 2;
+}
+
+int wide_tile_vec4s(const struct prim *prim)
+{
+    return prim_extent(prim, ROLE_COLUMN) > 8 ? 4 : 2;
 }
 
 struct tile small_tile(const struct prim *prim, const struct device_limits *limits)
@@ -77,6 +86,46 @@ bool tile_fills_device(const struct prim *prim, struct tile tile,
            each_result * tile.rows * tile.vec4s * LANES / tile.deep <= SMALL_SHARE;
 }
 
+static int power_of_two_for(int64_t count, int most)
+{
+    int power = 1;
+    while (power < count && power < most)
+        power *= 2;
+    return power;
+}
+
+/* Arranges invocations that keep such a tile, and split its depth this far, in a group. */
+static struct tile in_group(const struct prim *prim, struct tile tile, int deep,
+                            const struct device_limits *limits)
+{
+    tile.deep = deep;
+    tile.across = power_of_two_for(column_blocks(prim, tile),
+                                   MIN(WIDEST_BLOCK / tile.vec4s, limits->group_size / deep));
+    tile.down = power_of_two_for(row_blocks(prim, tile), USUAL_GROUP / deep / tile.across);
+    return tile;
+}
+
+static bool will_do(const struct prim *prim, struct tile tile, const struct device_limits *limits)
+{
+    return tile.down * tile.across * tile.deep >= SMALLEST_GROUP &&
+           (tile.down == 1 || prim_extent(prim, ROLE_SERIAL) <= deepest_block(tile)) &&
+           tile_fills_device(prim, tile, limits);
+}
+
+struct tile split_tile(const struct prim *prim, const struct device_limits *limits)
+{
+    struct tile alone = small_tile(prim, limits), tile = alone;
+    if (alone.rows < 4)
+        alone.vec4s = 1;
+    else if (has_few_registers(limits) && prim->exprs[prim->roots[ROOT_LEFT]].op == OP_PADDED)
+        alone.rows = 3;
+    for (; alone.rows > 0; alone.rows /= 2, alone.vec4s = 1)
+        for (int deep = 2; deep <= limits->group_size; deep *= 2)
+            if (will_do(prim, tile = in_group(prim, alone, deep, limits), limits))
+                return tile;
+    return tile;
+}
+
 /* The vec4s of a stage's operands, or of the parts of sums that later take their place. */
 static int shared_vec4s(struct tile tile)
 {
@@ -115,6 +164,16 @@ static void define_panel(struct launch *launch)
         define_divisor(launch, "PANEL", prim->panel);
 }
 
+/* llvmpipe gives each thread an equal share of the groups, however fast its core is. */
+void deal_tiles(struct launch *launch)
+{
+    launch->deals_items = launch->limits->cores > 1;
+    if (!launch->deals_items)
+        return;
+    launch->group_size = launch->limits->lanes;
+    WRITE_HEAD(launch, "#define DEALS_ITEMS\n");
+}
+
 void launch_tiles(struct launch *launch, struct tile tile, int64_t stripe_blocks)
 {
     const struct prim *prim = launch->prim;
@@ -140,6 +199,7 @@ void launch_tiles(struct launch *launch, struct tile tile, int64_t stripe_blocks
     define_divisor(launch, "STRIPES", column_blocks(prim, tile) / stripe_blocks);
     define_constant(launch, "FEW_REGISTERS", has_few_registers(launch->limits));
     define_panel(launch);
+    define_coding(launch);
 }
 
 void launch_blocks(struct launch *launch, struct tile tile)

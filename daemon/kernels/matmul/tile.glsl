@@ -39,8 +39,31 @@ void clear_sums()
 }
 
 // Takes four steps of depth. The kernel says where LEFT_VEC4(row) and RIGHT_VEC4(step, vec4) are.
+// If RIGHT is coded, it has the tile's `top` and the first `step` instead.
+#if CODED
+Levels levels[TILE_VEC4S];
+#define KEEPS_LEVELS (BLOCKED == 0 && FEW_REGISTERS == 0)
+#define FIND_LEVELS(step, q) levels[q] = levels_at(top + q, step);
+#define START_COLUMNS \
+    if (KEEPS_LEVELS) { \
+        EACH_VEC4(FIND_LEVELS, 0) \
+    }
+#define DECODE_STEP(k) b[k][own] = decode(codes, k, levels[own]);
+#define DECODE_VEC4(unused, q) \
+    { \
+        const int own = q; \
+        if (!KEEPS_LEVELS) \
+            FIND_LEVELS(step, q) \
+        Codes codes = codes_at(top + q, step, 4); \
+        EACH_STEP(DECODE_STEP) \
+    }
+#define LOAD_FOUR_STEPS EACH_VEC4(DECODE_VEC4, 0)
+#else
+#define START_COLUMNS
 #define LOAD_VEC4(k, q) b[k][q] = RIGHT_VEC4(k, q);
 #define LOAD_STEP(k) EACH_VEC4(LOAD_VEC4, k)
+#define LOAD_FOUR_STEPS EACH_STEP(LOAD_STEP)
+#endif
 #define ADD_TO_VEC4(r, q) \
     sums[r][q] = sums[r][q] + a.x * b[0][q] + a.y * b[1][q] + a.z * b[2][q] + a.w * b[3][q];
 #define ADD_TO_ROW(r) \
@@ -48,7 +71,7 @@ void clear_sums()
     EACH_VEC4(ADD_TO_VEC4, r)
 #define ADD_FOUR_STEPS \
     VALUE a, b[4][TILE_VEC4S]; \
-    EACH_STEP(LOAD_STEP) \
+    LOAD_FOUR_STEPS \
     EACH_ROW(ADD_TO_ROW)
 
 // Picks the item's matrix, and gives the first row and column of its block.

@@ -7,7 +7,8 @@
 enum {
     /* In one group, since a slice of time cannot end within one. 64 × 64 results of depth 1,280. */
     MOST_GROUP_PRODUCTS = 5 << 20,
-    LOAD_ROWS = 6, /* A tile's loads cost about as much as this many more rows. */
+    DEEPEST_WIDE = 8192, /* A group of wide tiles then takes llvmpipe about a millisecond. */
+    LOAD_ROWS = 6,       /* A tile's loads cost about as much as this many more rows. */
 };
 
 struct tile {
@@ -22,6 +23,7 @@ enum tiling tiling_for(const struct prim *prim, const struct device_limits *limi
 bool has_few_registers(const struct device_limits *limits);
 /* How many vec4s wide a tile of four rows can be without spilling. */
 int vec4s_in_registers(const struct prim *prim, const struct device_limits *limits);
+int wide_tile_vec4s(const struct prim *prim);
 /* The tile of an invocation that works alone on a GPU. */
 struct tile small_tile(const struct prim *prim, const struct device_limits *limits);
 
@@ -37,6 +39,11 @@ int64_t deepest_block(struct tile tile);
 bool tile_fills_device(const struct prim *prim, struct tile tile,
                        const struct device_limits *limits);
 
+/* The largest tile, and then the fewest parts of the depth, that fill a GPU. */
+struct tile split_tile(const struct prim *prim, const struct device_limits *limits);
+
+/* On llvmpipe, has invocations take tiles first come, first served. */
+void deal_tiles(struct launch *launch);
 /* Blocks are taken row by row within stripes that are `stripe_blocks` wide. */
 void launch_tiles(struct launch *launch, struct tile tile, int64_t stripe_blocks);
 /* The same with a group for each block. */

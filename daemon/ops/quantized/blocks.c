@@ -2,6 +2,7 @@
 #include "ops/common/normalize.h"
 #include "ops/common/window.h"
 #include "ops/math/linear.h"
+#include "ops/quantized/quantize.h"
 #include "proto/util/size.h"
 
 /* ---- GatherBlockQuantized ---- */
@@ -30,9 +31,13 @@ static struct value *look_up(const struct block_table *table, struct value *x, i
             shape_text(&expected).text);
     struct value *indices[MAX_RANK] = {NULL};
     indices[table->axis] = table->along[0];
-    if (each > 1)
+    int64_t length = table->shape.dims[table->blocked_axis];
+    /* Whole rows, which can then be found in the panels of a product by the same table. */
+    bool by_rows = table->axis != table->blocked_axis && length % each == 0;
+    if (each > 1 && !by_rows)
         indices[table->blocked_axis] = v_with(OP_DIV, table->along[1], (double)each);
-    return v_lookup(v_expand(x, expected), indices);
+    x = v_lookup(v_expand(x, expected), indices);
+    return by_rows ? repeat_blocks(x, table->blocked_axis, each, length) : x;
 }
 
 /* The same, as float32, for numbers that may share a byte, lowest bits first. */

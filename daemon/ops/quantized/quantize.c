@@ -1,4 +1,4 @@
-/* Ops that quantise and dequantise, and MatMulNBits, whose weights are dequantised once. */
+/* Ops that quantise and dequantise, and MatMulNBits. */
 #include "ops/quantized/quantize.h"
 
 #include <math.h>
@@ -63,9 +63,15 @@ struct quantized quantize_to_fit(struct value *x)
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */
 
-/* Each position of an axis takes the number of its block. */
-static struct value *repeat_blocks(struct value *blocks, int axis, int64_t size, int64_t length)
+struct value *repeat_blocks(struct value *blocks, int axis, int64_t size, int64_t length)
 {
+    if (length % size == 0 && blocks->shape.rank < MAX_RANK) {
+        struct value *each = v_unsqueeze(blocks, axis + 1);
+        struct shape split = each->shape, whole = blocks->shape;
+        split.dims[axis + 1] = size;
+        whole.dims[axis] = length;
+        return v_reshape(v_expand(each, split), whole);
+    }
     return v_gather(blocks, axis, v_with(OP_DIV, v_iota(blocks->lowering, length), (double)size),
                     0);
 }
@@ -160,6 +166,11 @@ static struct value *unpack(const struct call *call, int index, const char *what
     struct value *bytes = as_rows(call, index, what, rows, length);
     REQUIRE(call, bytes->dtype == DTYPE_UINT8, "%s is %s, not uint8", what,
             dtype_name(bytes->dtype));
+    struct value *packed = v_reinterpret(bytes, bits == 8   ? DTYPE_UINT8
+                                                : bits == 4 ? DTYPE_UINT4
+                                                            : DTYPE_UINT2);
+    if (packed)
+        return v_slice(packed, 1, 0, count, 1);
     struct value *shifts = v_with(OP_MUL, v_iota(call->lowering, each), (double)bits);
     struct value *numbers =
         v_binary(OP_SHIFT_RIGHT, v_unsqueeze(bytes, 2), v_cast(shifts, DTYPE_UINT8));
@@ -189,6 +200,18 @@ static struct value *scale_by_index(const struct call *call, struct value *b, st
                            NULL);
 }
 
+/* Zeros for the rest of B's last block, since only whole blocks stay packed. */
+static struct value *fill_last_block(const struct call *call, struct value *a, int64_t depth,
+                                     int64_t filled)
+{
+    int last = a->shape.rank - 1;
+    REQUIRE(call, last >= 0 && a->shape.dims[last] == depth, "A has shape %s, but K is %" PRId64,
+            shape_text(&a->shape).text, depth);
+    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    after[last] = filled - depth;
+    return v_pad(a, before, after, BORDER_CONSTANT, NULL);
+}
+
 static struct value *lower_matmul_nbits(struct call *call)
 {
     int64_t depth = attr_int(call, "K", 0), columns = attr_int(call, "N", 0);
@@ -210,8 +233,12 @@ static struct value *lower_matmul_nbits(struct call *call)
     struct value *b = v_cast(unpack(call, 1, "B", columns, blocks * block, bits), a->dtype);
     struct value *scales = as_rows(call, 2, "scales", columns, blocks);
     zero = v_cast(zero, a->dtype);
-    b = call_input(call, 4) ? scale_by_index(call, v_slice(b, 1, 0, depth, 1), scales, zero)
-                            : v_slice(scale_by_block(b, scales, zero), 1, 0, depth, 1);
+    if (call_input(call, 4)) {
+        b = scale_by_index(call, v_slice(b, 1, 0, depth, 1), scales, zero);
+    } else {
+        b = scale_by_block(b, scales, zero);
+        a = fill_last_block(call, a, depth, blocks * block);
+    }
     return scale_and_shift(matrix_product(call, a, v_move_axis(b, 0, 1)), NULL,
                            call_input(call, 5));
 }

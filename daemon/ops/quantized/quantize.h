@@ -13,6 +13,9 @@ struct value *dequantize(struct value *x, struct value *scale, struct value *zer
 /* round(x / scale) + zero, saturated. */
 struct value *quantize(struct value *x, struct value *scale, struct value *zero, enum dtype dtype);
 
+/* Each of `length` positions of an axis takes the number of its block. */
+struct value *repeat_blocks(struct value *blocks, int axis, int64_t size, int64_t length);
+
 struct quantized {
     struct value *y, *scale, *zero;
 };
