@@ -48,14 +48,20 @@ UPDATE_LINKER_CACHE = [ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || ldconfig
 
 .PHONY: install uninstall deb
 
-install: all ## Install under PREFIX (/usr/local), or stage under DESTDIR
+# The provider needs a download, so it is installed only if it has been asked for, now or before.
+WANTED_PROVIDER := $(if $(filter provider,$(MAKECMDGOALS))$(wildcard $(PROVIDER)),$(PROVIDER))
+INSTALLED_PROVIDER = $(LIBDIR)/$(notdir $(PROVIDER))
+
+install: all $(WANTED_PROVIDER) ## Install under PREFIX (/usr/local), or stage under DESTDIR
 	$(call each_installed,install)
+	$(if $(WANTED_PROVIDER),$(call install_file,$(PROVIDER),$(INSTALLED_PROVIDER)))
 	$(UPDATE_LINKER_CACHE)
 
 uninstall: ## Remove what `make install` put there
 	$(call each_installed,remove)
+	$(call remove_file,,$(INSTALLED_PROVIDER))
 	$(UPDATE_LINKER_CACHE)
 
-deb: ## Install missing packages, then build Debian packages in build/deb
+deb: $(ORT_HEADER) ## Install missing packages, then build Debian packages in build/deb
 	@.ci/install-packages build deb
-	@packaging/build-deb.sh $(VERSION) '$(BUILD)/deb'
+	@ORT_INCLUDE='$(abspath $(ORT_INCLUDE))' packaging/build-deb.sh $(VERSION) '$(BUILD)/deb'

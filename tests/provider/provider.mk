@@ -1,14 +1,15 @@
 # The tests of ONNX Runtime's execution provider. ARGS is passed to the runner, or to pytest.
 SESSIONS := $(BUILD)/tests/sessions
 
-.PHONY: test-provider test-provider-asan test-provider-cases test-provider-models test-container
+.PHONY: test-provider test-provider-asan test-provider-cases test-provider-models
+.PHONY: test-transformers test-container
 
 $(SESSIONS): tests/provider/sessions.c | $(ORT_HEADER)
 	@mkdir -p $(@D)
 	$(CC) -isystem $(ORT_INCLUDE) $(TK_CFLAGS) $(LDFLAGS) $< -ldl -o $@
 
 test-provider: all $(PROVIDER) $(SESSIONS) $(VENV)/test.ok ## Test the execution provider
-	@$(PYTHON) -m pytest tests/provider --ignore tests/provider/test_container.py $(ARGS)
+	@$(PYTHON) -m pytest tests/provider $(ARGS)
 
 test-provider-asan: $(BUILD)/tkd $(ORT_HEADER) $(VENV)/test.ok ## Make 1,000 sessions under ASan
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent provider $(BUILD)/asan/tests/sessions BUILD=$(BUILD)/asan \
@@ -21,3 +22,10 @@ test-provider-cases: $(BUILD)/tkd $(PROVIDER) $(VENV)/models.ok ## Run ONNX's ca
 
 test-provider-models: $(BUILD)/tkd $(PROVIDER) $(VENV)/models.ok ## Check and time real models on it
 	@$(PYTHON) tests/provider/survey.py models $(ARGS)
+
+test-transformers: $(BUILD)/tkd $(PROVIDER) $(VENV)/programs.ok ## Run Optimum and the like on it
+	@$(PYTHON) -m pytest tests/programs/transformers_check.py $(ARGS)
+
+test-container: $(BUILD)/tkd $(PROVIDER) $(VENV)/models.ok ## As root: try the containers' recipe
+	@.ci/install-packages drivers
+	@$(PYTHON) -m pytest tests/provider/container_check.py $(ARGS)

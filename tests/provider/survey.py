@@ -92,7 +92,8 @@ def survey_cases(daemon: Daemon, options: Namespace) -> bool:
                 parts, left = assignment(session)
                 tally["on the CPU" if not parts else "partly on tkd" if left else "on tkd"] += 1
         counts = ", ".join(f"{count} {kind}" for kind, count in tally.most_common())
-        print(f"{suite.name}: the CPU passes {tally.total()}; {counts}", flush=True)
+        if tally:
+            print(f"{suite.name}: the CPU passes {tally.total()}; {counts}", flush=True)
         failures += tally["failed"]
     return failures == 0
 

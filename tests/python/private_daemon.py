@@ -26,10 +26,12 @@ def daemon_command(build: Path) -> list[str]:
 
 
 class Daemon:
-    def __init__(self, *flags: str, build: Path = DEFAULT_BUILD) -> None:
+    def __init__(
+        self, *flags: str, build: Path = DEFAULT_BUILD, socket: Path | None = None
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="tkd-")
         self._log = Path(self._folder.name, "log")
-        self.socket = str(Path(self._folder.name, "socket"))
+        self.socket = str(socket or Path(self._folder.name, "socket"))
         self._command = [*daemon_command(build), "--socket", self.socket, *flags]
         self.start()
 

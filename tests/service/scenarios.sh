@@ -246,7 +246,7 @@ the_packages_go_cleanly() {
     printf '%s\n' '#!/bin/sh' 'exec sleep 1h' | install -D /dev/stdin /opt/tkclient/bin/python
     systemctl start tkd@renderD130.socket tkd-frigate.service
     has SubState running tkd-frigate.service
-    dpkg --purge tkd libtkclient-dev libtkclient1
+    dpkg --purge tkd tkd-onnxruntime libtkclient-dev libtkclient1
     has ActiveState inactive tkd@renderD130.socket
     has ActiveState inactive tkd-frigate.service
     has ActiveState inactive
