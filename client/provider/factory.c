@@ -3,9 +3,11 @@
 #include "client/provider/provider.h"
 #include "client/provider/run/memory.h"
 
+/* NOLINTBEGIN(readability-identifier-naming): ONNX Runtime looks for these names. */
 OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const OrtLogger *logger,
                              OrtEpFactory **factories, size_t most, size_t *count);
 OrtStatus *ReleaseEpFactory(OrtEpFactory *factory);
+/* NOLINTEND(readability-identifier-naming) */
 
 static const char *get_name(const OrtEpFactory *factory)
 {

@@ -30,7 +30,7 @@ def transcribe(model: str, samples: str) -> object:
     from transformers import WhisperProcessor
 
     processor = WhisperProcessor.from_pretrained(model)
-    whisper = ORTModelForSpeechSeq2Seq.from_pretrained(model, use_io_binding=True)
+    whisper = ORTModelForSpeechSeq2Seq.from_pretrained(model, use_io_binding=False)
     features = processor(np.load(samples), sampling_rate=16000, return_tensors="pt").input_features
     tokens = whisper.generate(features, language="en", max_new_tokens=20)
     return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()

@@ -140,6 +140,7 @@ static OrtStatus *fetch(struct held *held)
     struct answer *answer = answer_create(link, reply);
     if (status || !answer) {
         answer_release(answer);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot count atomic references. */
         return status ? status : ort_no_memory();
     }
     held->answer = answer;
