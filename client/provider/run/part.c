@@ -35,33 +35,42 @@ static bool is_loaded(const struct part *part)
     return part->connection && part->connection == tk_connection(part->link->client);
 }
 
-static OrtStatus *send_model(struct part *part, const void *weights)
+/* The weights go as `mapped` bytes, or without those as their file's descriptor. */
+static tk_reply *send_model(const struct part *part, const void *mapped)
 {
-    struct link *link = part->link;
     tk_request *request = tk_load(NULL, part->onnx.bytes, part->onnx.size);
     tk_arg_string(request, "file", part->file);
-    tk_arg_string(request, "program", link->settings.program);
-    if (weights)
-        tk_file(request, SPOOL_LOCATION, weights, part->weights.size);
-    tk_reply *reply = link_call(link, request);
-    const char *name = tk_string(tk_get(tk_result(reply), "model"));
-    (void)snprintf(part->model, sizeof part->model, "%s", name ? name : "");
-    part->connection = name ? tk_connection(link->client) : 0;
-    OrtStatus *status = link_status(link, reply);
-    tk_reply_free(reply);
-    return status;
+    tk_arg_string(request, "program", part->link->settings.program);
+    if (mapped)
+        tk_file(request, SPOOL_LOCATION, mapped, part->weights.size);
+    else if (part->weights.is_open)
+        tk_file_descriptor(request, SPOOL_LOCATION, part->weights.file);
+    return link_call(part->link, request);
+}
+
+/* For a daemon that will not take the descriptor. */
+static OrtStatus *send_mapped(const struct part *part, tk_reply **reply)
+{
+    const struct spool *spool = &part->weights;
+    void *mapped = mmap(NULL, spool->size, PROT_READ, MAP_PRIVATE, spool->file, 0);
+    tk_reply_free(*reply);
+    if (mapped == MAP_FAILED)
+        return ort_error(ORT_FAIL, "tkd's provider cannot map its weights: %s", strerror(errno));
+    *reply = send_model(part, mapped);
+    munmap(mapped, spool->size);
+    return NULL;
 }
 
 static OrtStatus *load(struct part *part)
 {
-    const struct spool *spool = &part->weights;
-    if (!spool->is_open)
-        return send_model(part, NULL);
-    void *weights = mmap(NULL, spool->size, PROT_READ, MAP_PRIVATE, spool->file, 0);
-    if (weights == MAP_FAILED)
-        return ort_error(ORT_FAIL, "tkd's provider cannot map its weights: %s", strerror(errno));
-    OrtStatus *status = send_model(part, weights);
-    munmap(weights, spool->size);
+    tk_reply *reply = send_model(part, NULL);
+    if (tk_reply_status(reply) == TK_NOT_FOUND && part->weights.is_open)
+        TRY(send_mapped(part, &reply));
+    const char *name = tk_string(tk_get(tk_result(reply), "model"));
+    (void)snprintf(part->model, sizeof part->model, "%s", name ? name : "");
+    part->connection = name ? tk_connection(part->link->client) : 0;
+    OrtStatus *status = link_status(part->link, reply);
+    tk_reply_free(reply);
     return status;
 }
 
