@@ -27,6 +27,7 @@ $(call $(1)_file,systemd/system/tkd@.service.d/device.conf,$(SYSTEM_UNIT_DIR)/tk
 $(call $(1)_file,systemd/system/tkd.socket,$(SYSTEM_UNIT_DIR)/tkd.socket)
 $(call $(1)_file,systemd/system/tkd.socket,$(SYSTEM_UNIT_DIR)/tkd@.socket)
 $(call $(1)_file,systemd/system/tkd-frigate.service,$(SYSTEM_UNIT_DIR)/tkd-frigate.service)
+$(call $(1)_file,systemd/system/tkd-serve.service,$(SYSTEM_UNIT_DIR)/tkd-serve.service)
 $(call $(1)_text,systemd/user/tkd.service,$(USER_UNIT_DIR)/tkd.service)
 $(call $(1)_file,systemd/user/tkd.socket,$(USER_UNIT_DIR)/tkd.socket)
 $(call $(1)_file,systemd/sysusers.conf,$(PREFIX)/lib/sysusers.d/tkd.conf)

@@ -61,3 +61,4 @@ test-asan test-tsan: test-%:
 include tests/lint/lint.mk tests/python/python.mk tests/bench/bench.mk tests/service/service.mk
 include tests/provider/provider.mk
 include tests/fuzz/fuzz.mk tests/soak/soak.mk tests/bundle/bundle.mk tests/drivers/drivers.mk
+include tests/serve/serve.mk

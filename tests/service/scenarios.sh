@@ -74,11 +74,11 @@ the_packages_install_and_the_first_call_starts_the_daemon() {
 
 the_units_are_clean_and_hardened() {
     local complaints unit
-    local units=(tkd{,@renderD128}.{socket,service} tkd-frigate.service)
+    local units=(tkd{,@renderD128}.{socket,service} tkd-{frigate,serve}.service)
     complaints=$(systemd-analyze verify --man=no "${units[@]}" 2>&1
         XDG_RUNTIME_DIR=$(mktemp -d) systemd-analyze --user verify --man=no tkd.{socket,service} 2>&1)
     [ -z "$complaints" ] || fail "$complaints"
-    for unit in tkd{,@renderD128,-frigate}.service; do
+    for unit in tkd{,@renderD128,-frigate,-serve}.service; do
         systemd-analyze security --threshold=20 "$unit" | tail -n 1 >&3
     done
 

@@ -14,6 +14,7 @@ from ._errors import Error
 from ._kit import write_kit
 from ._notices import say, start_witness
 from ._offload import FALLBACK_VARIABLE
+from ._serve.command import add_commands
 
 
 def _is_for_python(path: Path) -> bool:
@@ -111,6 +112,8 @@ def _parser() -> argparse.ArgumentParser:
         help="log replies slower than this, which is Frigate's request_timeout_ms (200)",
     )
     frigate.set_defaults(command=_frigate)
+
+    add_commands(commands)
     return parser
 
 

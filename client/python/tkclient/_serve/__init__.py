@@ -1,0 +1,1 @@
+"""Offers the daemon's models to other machines, by the Open Inference Protocol."""
