@@ -4,7 +4,6 @@
 
 #include "fuse/compose.h"
 #include "fuse/trial.h"
-#include "kernels/table.h"
 
 static bool is_op(const struct prim *prim, int expr, enum scalar_op op)
 {
@@ -108,12 +107,13 @@ static bool absorb_softmax(const struct dataflow *flow, struct prim *trial,
     return true;
 }
 
-/* A matmul as a map of OP_PRIOR(LEFT, RIGHT), with its depth moved into the views' spans. */
+/* A float matmul as a map of OP_PRIOR(LEFT, RIGHT), with its depth moved into the views' spans. */
 static bool as_map_of_dots(struct prim *product)
 {
     int depth = product->rank - 1;
     struct expr *dot = &product->exprs[product->roots[ROOT_RESULT]];
-    if (product->convolves || prim_extent(product, ROLE_SERIAL) == 1 ||
+    if (product->convolves || format_of(product->fold_dtype)->dtype != DTYPE_FLOAT32 ||
+        prim_extent(product, ROLE_SERIAL) == 1 ||
         product->dims[depth].extent != prim_extent(product, ROLE_SERIAL))
         return false;
     dot->op = OP_PRIOR;
@@ -214,7 +214,7 @@ static bool stop_at_length(const struct dataflow *flow, struct prim *trial)
 
 static bool adopt_if_it_fits(struct dataflow *flow, struct prim *matmul, const struct prim *trial)
 {
-    bool fits = fits_one_kernel(flow, trial) && kernel_for(trial, flow->limits);
+    bool fits = fits_one_kernel(flow, trial);
     if (fits)
         adopt(flow, matmul, trial);
     return fits;

@@ -96,7 +96,7 @@ static bool find_mapping(struct prim *prim, const struct view *view, const struc
         if (!move_digit(guest, ranges, digit, (prim->dims[dim].extent - 1) * mapping->step[dim]))
             return false;
     }
-    if (view->span <= 1)
+    if (view->span <= 1 || view->step == 0)
         return true;
     int digit = mapping->lookup_digit = digit_moved_by(order, view->step);
     mapping->lookup_step = view->step / order->strides[digit];

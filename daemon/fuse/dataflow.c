@@ -76,8 +76,16 @@ static void start_usage(struct dataflow *flow, const struct segment_end *end)
     }
 }
 
+/* A pass that reused one would find that it comes later in the list, or has been dropped. */
+static void forget_concatenations(struct lowering *lowering)
+{
+    for (struct storage *storage = lowering->storages; storage; storage = storage->next)
+        storage->concat = NULL;
+}
+
 void survey_prims(struct dataflow *flow, const struct segment_end *end)
 {
+    forget_concatenations(flow->lowering);
     start_usage(flow, end);
     flow->prim_count = 0;
     flow->prims = LOWER_NEW(flow->lowering, struct prim *, flow->lowering->prim_count);

@@ -99,7 +99,10 @@ void relocate_storages(struct dataflow *flow)
         if (own->scattered || users[copy->out.storage->id].scattered ||
             (had_vec4s && !keeps_vec4s(copy)))
             continue;
-        if (own->tries++ < MOST_TRIES && all_can_move(flow, own->first, copy))
-            relocate(flow, place, own->first);
+        if (own->tries++ >= MOST_TRIES || !all_can_move(flow, own->first, copy))
+            continue;
+        /* The target gains users that its list lacks, and so must stay where it is. */
+        users[copy->out.storage->id].tries = MOST_TRIES;
+        relocate(flow, place, own->first);
     }
 }

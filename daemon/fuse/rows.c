@@ -2,7 +2,6 @@
 
 #include "fuse/compose.h"
 #include "fuse/trial.h"
-#include "kernels/table.h"
 
 static bool is_broadcast(const struct prim *prim, const struct view *view)
 {
@@ -112,7 +111,7 @@ static void grow_row(struct dataflow *flow, struct prim *map, const struct view 
         if (!(folds ? absorb_fold(row, load, writer) : compose_producer(row, load, writer)))
             break;
         absorb(&absorbed, writer);
-        if (folds && fits_one_kernel(flow, row) && kernel_for(row, flow->limits))
+        if (folds && fits_one_kernel(flow, row))
             trial_from(&best, row);
     }
     if (best.prim.kind == PRIM_ROW)

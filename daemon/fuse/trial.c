@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/kernel.h"
+#include "kernels/table.h"
 
 enum {
     /* The arithmetic in one kernel's text. Every client waits while a driver compiles it, and that
@@ -46,6 +47,13 @@ static int64_t code_cost(const struct dataflow *flow, const struct prim *prim)
     return prim->kernel ? cost * prim->kernel->epilogue_copies(prim, flow->limits) : cost;
 }
 
+/* Each of the four primitives has a kernel for any case. What fusion makes of them has not. */
+static bool has_kernel(const struct dataflow *flow, const struct prim *prim)
+{
+    return (prim->kind != PRIM_ROW && prim->kind != PRIM_ATTENTION) ||
+           kernel_for(prim, flow->limits);
+}
+
 bool fits_one_kernel(const struct dataflow *flow, const struct prim *prim)
 {
     int uniforms = 40 + 5 * prim->rank; /* For the loops and the result. */
@@ -59,7 +67,8 @@ bool fits_one_kernel(const struct dataflow *flow, const struct prim *prim)
             return false;
     }
     return uniforms <= MAX_UNIFORMS && within_reach(flow, prim, &prim->out) &&
-           prim_bindings(prim) <= flow->limits->bindings && code_cost(flow, prim) <= MAX_CODE_COST;
+           prim_bindings(prim) <= flow->limits->bindings &&
+           code_cost(flow, prim) <= MAX_CODE_COST && has_kernel(flow, prim);
 }
 
 void adopt(struct dataflow *flow, struct prim *prim, const struct prim *trial)

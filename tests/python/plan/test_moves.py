@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from oracle import Oracle, Weight, graph_model, ints, node_model, seeded
+from oracle import Oracle, Weight, graph_model, ints, node_model, seeded, text_model
 from private_daemon import Daemon
 from tkclient import Client
 
@@ -147,3 +147,14 @@ def test_packed_inputs_in_a_batch_and_beside_resident_ones():
         for call, x in zip(calls, [b, b, *others], strict=True):
             np.testing.assert_array_equal(call.result()[0], a - x)
         assert calls[0].report["batch_size"] > 1
+
+
+def test_a_part_that_is_also_split_and_joined_again(family):
+    model = text_model("""g (float[N, N] x) => (float[M, N] y, float[N, N] z) {
+        part = MatMul(x, x)
+        y = Concat<axis = 0>(x, part)
+        upper, lower = Split<num_outputs = 2>(part)
+        whole = Concat<axis = 0>(upper, lower)
+        z = MatMul(whole, x)
+    }""")
+    family.check_model(model, {"x": seeded(8, 8)})

@@ -70,3 +70,15 @@ def test_epilogues_and_outputs_stay_apart(client):
         node("MatMul", ["x", "wo"], ["other"]),
     ]
     assert check(client, nodes, {"x": whole(5, 8)}, ["y", "other"], weights) == 3
+
+
+def test_matrices_that_the_model_also_joins_later(client):
+    weights = {"wa": whole(12, 8), "wb": whole(12, 8, seed=1), "last": ints(-1)}
+    nodes = [
+        node("Gemm", ["x", "wa"], ["a"], transB=1),
+        node("Gemm", ["x", "wb"], ["b"], transB=1),
+        node("CumSum", ["a", "last"], ["y"]),
+        node("CumSum", ["b", "last"], ["z"]),
+        node("Concat", ["wa", "wb"], ["both"], axis=0),
+    ]
+    assert check(client, nodes, {"x": whole(5, 8)}, ["y", "z", "both"], weights) == 1

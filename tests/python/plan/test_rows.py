@@ -101,6 +101,16 @@ def test_a_fold_of_columns_spread_along_rows(gpu):
     gpu.check_model(model, {"x": seeded(12, 12)})
 
 
+def test_a_long_row_takes_in_no_map_that_reads_across_memory(gpu):
+    model = text_model("""g (float[K, N] x) => (float[M] y) {
+        flat = Constant<value_ints = [-1]>()
+        turned = Transpose(x)
+        line = Reshape(turned, flat)
+        y = Softmax(line)
+    }""")
+    gpu.check_model(model, {"x": seeded(40, 30)})
+
+
 def exported_attention(weights="Identity(soft)"):
     return text_model(f"""
     g (float[B, H, Q, D] q, float[B, H, K, D] k, float[B, H, K, E] v, float[B, 1, Q, K] mask)
@@ -166,6 +176,33 @@ def test_weights_that_are_no_softmax_are_not_taken_for_one(gpu):
     assert "attention" not in kernels(gpu, model, feeds)
 
 
+def test_scores_from_a_product_of_integers(gpu):
+    model = text_model("""g (uint8[Q, D] q, uint8[D, K] k, float[K, E] v) => (float[Q, E] y) {
+        dots = MatMulInteger(q, k)
+        scores = Cast<to = 1>(dots)
+        weights = Softmax(scores)
+        y = MatMul(weights, v)
+    }""")
+    q, k = (seeded(8, 8, dtype=np.uint8, low=0, high=3, seed=i) for i in range(2))
+    gpu.check_model(model, {"q": q, "k": k, "v": seeded(8, 8)})
+
+
+def test_queries_that_repeat_one_column_of_a_projection(gpu):
+    model = text_model("""g (float[Q, D] x, float[D, K] k, float[K, E] v) => (float[Q, E] y) {
+        zero = Constant<value_ints = [0]>()
+        one = Constant<value_ints = [1]>()
+        shape = Shape(x)
+        w = Constant<value = float[2, 4] {1, 2, 3, 4, 5, 6, 7, 8}>()
+        projected = MatMul(x, w)
+        column = Slice(projected, zero, one, one)
+        q = Expand(column, shape)
+        dots = MatMul(q, k)
+        weights = Softmax(dots)
+        y = MatMul(weights, v)
+    }""")
+    gpu.check_model(model, {"x": seeded(5, 2), "k": seeded(2, 8, seed=1), "v": seeded(8, 4)})
+
+
 @pytest.mark.parametrize("attrs", [{"is_causal": 1}, {"softcap": 2.0}])
 def test_the_attention_op_with_shared_heads(gpu, attrs):
     inputs = [seeded(2, heads, 37, 32, seed=i) for i, heads in enumerate((6, 2, 2))]
@@ -179,6 +216,19 @@ def test_a_query_that_sees_no_key_gets_zeros(gpu):
     model, feeds = node_model("Attention", inputs, opset=23)
     assert not gpu.check_model(model, feeds)[0][:, :, 3].any()
     assert kernels(gpu, model, feeds) == ["attention"]
+
+
+@pytest.mark.parametrize("width", [16, 32, 64])
+def test_a_query_sees_the_last_keys_of_the_longest_cache(client, width):
+    keys = 32768
+    q, k = np.zeros((1, 1, 1, width), np.float32), np.zeros((1, 1, keys, width), np.float32)
+    v = k.copy()
+    v[:, :, -1] = keys
+    inputs = [q, k, v, None, None, None, np.int64([keys])]
+    model, feeds = node_model("Attention", inputs, opset=24)
+    oracle = Oracle(client)
+    oracle.check_model(model, feeds, expected=[q + 1])
+    assert "attention" in kernels(oracle, model, feeds)
 
 
 def test_attention_takes_memory_linear_in_the_length(tmp_path):
