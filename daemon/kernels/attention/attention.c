@@ -11,6 +11,7 @@ enum {
     COSTLIEST_SCORE = 120, /* Each of a tile's rows has its own copy. */
     SMALLEST_GROUP = 64,
     LARGEST_GROUP = 128,
+    LONGEST_UNSPLIT = 1 << 17,
     ENOUGH_ITEMS = 8192,
     /* On llvmpipe the matmul kernel is faster, until the scores take too much memory. But it
      * cannot stop at a cache's filled length. */
@@ -97,8 +98,11 @@ static void launch_attention(struct launch *launch)
     while ((int64_t)cluster * LANES < head_width(prim))
         cluster *= 2;
     bool on_host = launch->limits->lanes > 0; /* Whose few cores gain nothing from larger groups. */
+    /* A slice cannot end within a group, so a long one shares out its keys too. */
+    bool is_long = keys * head_width(prim) > LONGEST_UNSPLIT;
     while (!on_host && cluster * splits < LARGEST_GROUP &&
-           tiles * cluster * splits < ENOUGH_ITEMS && (int64_t)cluster * splits * TILE_KEYS < keys)
+           (is_long || tiles * cluster * splits < ENOUGH_ITEMS) &&
+           (int64_t)cluster * splits * TILE_KEYS < keys)
         splits *= 2;
     int64_t rounds = divide_up(keys, (int64_t)cluster * splits * TILE_KEYS);
 

@@ -1,12 +1,15 @@
 """Seeded random graphs of views, maps and folds: fused, unfused and by NumPy."""
 
 import os
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from onnx import helper
 
-from oracle import graph_model, ints
+from oracle import Oracle, graph_model, ints, node_model, onnx_runtime
+from private_daemon import Daemon
+from tkclient import Client
 
 SIZES = [1, 2, 3, 4, 4, 5, 6, 8, 8, 12]
 LARGEST = 20_000
@@ -130,3 +133,85 @@ def test_fused_and_unfused_agree_with_numpy(oracle, seed):
         model = graph_model(graph.nodes, graph.feeds, outputs, graph.weights)
         expected = [graph.values[name] for name in outputs]
         oracle.check_model(model, graph.feeds, expected=expected, rtol=0, atol=0)
+
+
+class Network(Graph):
+    """Of the patterns that the passes look for, with branches, so that the passes meet."""
+
+    def apply(self, op, *inputs, **attrs):
+        arrays = [(self.values | self.weights)[name] for name in inputs]
+        (value,) = onnx_runtime(*node_model(op, arrays, attrs))
+        return self.node(op, inputs, value, **attrs)
+
+    def weight(self, *shape):
+        return self.constant(self.random.integers(-1, 2, shape).astype(np.float32))
+
+    def centre(self, name, x, axis):
+        peak = self.apply("ReduceMax", name, self.constant(ints(axis)))
+        return self.apply("Sub", self.like(x.shape), peak)
+
+    def rejoin(self, name, x, axis):
+        cuts = 0, max(x.shape[axis] // 2, 1), x.shape[axis]
+        parts = [
+            self.apply("Slice", name, *(self.constant(ints(n)) for n in (start, end, axis)))
+            for start, end in pairwise(cuts)
+        ]
+        parts.append(self.apply("Relu", self.pick(parts)))
+        return self.apply("Concat", *parts, axis=axis)
+
+    def project(self, name, x, axis):
+        width = self.pick([4, 8, 6])
+        parts = [self.apply("MatMul", name, self.weight(x.shape[-1], width)) for _ in range(2)]
+        parts[0] = self.apply("Add", parts[0], self.weight(width))
+        if self.random.random() < 0.5:
+            return self.apply("Concat", *parts, axis=axis)
+        return self.apply("Max", *parts)
+
+    def attend(self, name, x, axis):
+        """The softmax picks the best keys, and the mean of their values is made whole again."""
+        queries, keys = self.apply("Sign", name), self.apply("Sign", self.like(x.shape))
+        order = [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
+        dots = self.apply("MatMul", queries, self.apply("Transpose", keys, perm=order))
+        weights = self.apply("Softmax", self.apply("Mul", dots, self.constant(np.float32(200))))
+        mean = self.apply("MatMul", weights, self.pick([queries, keys]))
+        return self.apply("Floor", self.apply("Add", mean, self.constant(np.float32(1e-3))))
+
+    def slide(self, name, x, axis):
+        if x.ndim not in (3, 4):
+            return name
+        side = self.pick([1, 3])
+        kernel, pads = [side] * (x.ndim - 2), [side // 2] * (2 * x.ndim - 4)
+        channels, kind = x.shape[1], self.pick(["dense", "depthwise", "pool"])
+        if kind == "pool":
+            return self.apply("MaxPool", name, kernel_shape=kernel, pads=pads)
+        shape = (8, channels) if kind == "dense" else (channels, 1)
+        weights = self.weight(*shape, *kernel)
+        return self.apply("Conv", name, weights, pads=pads, group=channels // shape[1])
+
+    def grow(self, steps):
+        """Gives the values that end a branch."""
+        ends = [self.source([self.pick(SIZES) for _ in range(self.random.integers(2, 5))])]
+        patterns = [self.centre, self.rejoin, self.project, self.attend, self.slide, self.concat]
+        for _ in range(steps):
+            if self.random.random() < 0.25:
+                ends.append(self.pick(list(self.values)))
+            x = self.values[ends[-1]]
+            if 0 < x.size < LARGEST and x.ndim >= 2 and max(x.shape) < 200 and abs(x).max() < 2**12:
+                step = self.pick([*patterns, self.transpose, self.slice, self.pad, self.binary])
+                ends[-1] = step(ends[-1], x, int(self.random.integers(x.ndim)))
+        return [self.apply("Neg", name) if name in self.weights else name for name in ends]
+
+
+@pytest.fixture(scope="module", params=["llvmpipe", "amd"])
+def family(request):
+    with Daemon("--family", request.param) as daemon, Client(daemon.socket, timeout=300) as client:
+        yield Oracle(client)
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS // 3))
+def test_the_passes_together_keep_every_value(family, seed):
+    network = Network(seed)
+    outputs = list(dict.fromkeys(network.grow(10)))
+    model = graph_model(network.nodes, network.feeds, outputs, network.weights)
+    expected = [network.values[name] for name in outputs]
+    family.check_model(model, network.feeds, expected=expected, rtol=0, atol=0)
