@@ -6,7 +6,7 @@ CLIENT_LIBS = $(shell pkg-config --libs $(MSGPACK))
 LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c client/lib/*/*.c))
 CLIENT_OBJECTS := $(LIBRARY_OBJECTS) $(PROTO_OBJECTS)
 CLI_OBJECTS := $(call objects,$(wildcard client/cli/*.c client/cli/*/*.c) proto/util/arena.c \
-	proto/util/error.c proto/dtype.c proto/encoding.c)
+	proto/util/error.c proto/util/nearest.c proto/dtype.c proto/encoding.c)
 EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(wildcard client/examples/*.c))
 OBJCOPY ?= objcopy
 

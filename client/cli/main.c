@@ -6,6 +6,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/core/call.h"
 #include "client/cli/core/text.h"
+#include "proto/util/nearest.h"
 
 enum {
     EXIT_MISUSE = 2
@@ -85,6 +86,19 @@ static int answer_without_command(const char *word)
     return asked ? EXIT_SUCCESS : EXIT_MISUSE;
 }
 
+static int refuse_command(const char *word)
+{
+    struct error error;
+    error_set(&error, STATUS_NOT_FOUND, "there is no command \"%s\"", word);
+    struct nearest nearest = nearest_to(word, strlen(word));
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        nearest_offer(&nearest, commands[i]->name);
+    nearest_suggest(&nearest, "", &error);
+    print_error(&error);
+    fputs("See `tkctl --help`.\n", stderr);
+    return EXIT_MISUSE;
+}
+
 int main(int argc, char **argv)
 {
     /* Options such as --socket may come before the command. */
@@ -103,10 +117,8 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     const struct command *command = find_command(argv[at]);
-    if (!command) {
-        fprintf(stderr, "tkctl: there is no command \"%s\"\nSee `tkctl --help`.\n", argv[at]);
-        return EXIT_MISUSE;
-    }
+    if (!command)
+        return refuse_command(argv[at]);
     memmove(argv + 2, argv + 1, (size_t)(at - 1) * sizeof *argv);
     return run_and_report(command, argv + 2, (size_t)argc - 2);
 }

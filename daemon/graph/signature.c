@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/util/nearest.h"
+
 enum {
     LONGEST_QUOTED_NAME = 128
 };
@@ -28,8 +30,12 @@ static int find(const struct declaration *declared, int count, const char *role,
     error_set(error, STATUS_INVALID_ARGUMENT, "there is no %s \"%.*s\"; the %ss are%s", role,
               (int)MIN(length, LONGEST_QUOTED_NAME), length ? name : "", role,
               count ? "" : " none");
-    for (int i = 0; i < count; i++)
+    struct nearest nearest = nearest_to(name, length);
+    for (int i = 0; i < count; i++) {
         append(error->message, sizeof error->message, "%s \"%s\"", i ? "," : "", declared[i].name);
+        nearest_offer(&nearest, declared[i].name);
+    }
+    nearest_suggest(&nearest, "", error);
     return -1;
 }
 

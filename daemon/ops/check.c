@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "proto/util/nearest.h"
 
 struct findings {
     const struct graph *graph;
@@ -71,6 +72,17 @@ static bool has_value(const struct attribute *attribute, const char *text, size_
            strncmp(attribute->strings[0], text, length) == 0;
 }
 
+static bool refuse_attribute(const struct op *op, const char *name, enum status status,
+                             struct error *error)
+{
+    error_set(error, status, "unknown attribute \"%s\" (it has: %s)", name,
+              op->attributes && op->attributes[0] ? op->attributes : "none");
+    struct nearest nearest = nearest_to(name, strlen(name));
+    for (const char *at = op->attributes; at && *at; at += strcspn(at, " "), at += *at == ' ')
+        nearest_offer_part(&nearest, at, strcspn(at, " <>="));
+    return nearest_suggest(&nearest, "", error);
+}
+
 static bool check_attribute(const struct op *op, int opset, const struct attribute *attribute,
                             enum status unknown, struct error *error)
 {
@@ -78,8 +90,7 @@ static bool check_attribute(const struct op *op, int opset, const struct attribu
         return true;
     const char *rest = find_attribute(op, opset, attribute->name);
     if (!rest)
-        return error_set(error, unknown, "unknown attribute \"%s\" (it has: %s)", attribute->name,
-                         op->attributes && op->attributes[0] ? op->attributes : "none");
+        return refuse_attribute(op, attribute->name, unknown, error);
     if (*rest++ != '=')
         return true;
     size_t length = strcspn(rest, " ");

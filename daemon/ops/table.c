@@ -11,7 +11,7 @@ extern const struct op control_ops[], selection_ops[], suppression_ops[], recurr
 extern const struct op attention_ops[], transformer_ops[], random_ops[], signal_ops[];
 extern const struct op multi_head_ops[], fused_norm_ops[], state_ops[], block_ops[];
 extern const struct op linear_ops[], einsum_ops[], reduce_ops[], norm_ops[], conv_ops[], pool_ops[];
-extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[];
+extern const struct op resize_ops[], sample_ops[], quantize_ops[], qlinear_ops[], detection_ops[];
 
 static const struct op *const families[] = {
     activation_ops,  attention_ops, block_ops,      cast_ops,      container_ops,   control_ops,
@@ -19,7 +19,7 @@ static const struct op *const families[] = {
     multi_head_ops,  norm_ops,      pattern_ops,    pointwise_ops, pool_ops,        qlinear_ops,
     quantize_ops,    random_ops,    recurrent_ops,  reduce_ops,    resize_ops,      sample_ops,
     selection_ops,   shape_ops,     signal_ops,     state_ops,     suppression_ops, tfjs_ops,
-    transformer_ops,
+    transformer_ops, detection_ops,
 };
 
 static bool is_named(const struct op *op, const struct node *node)

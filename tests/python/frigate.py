@@ -94,21 +94,70 @@ class Camera:
         self._socket.close()
 
 
-def _suppressed(boxes, scores):
+def _suppressed(corners, scores):
     """Indices of the best boxes, by ONNX Runtime's NonMaxSuppression."""
-    inputs = [boxes[None], scores[None, None], ints(20), floats(THRESHOLD), floats(THRESHOLD)]
-    model, feeds = node_model("NonMaxSuppression", inputs, {"center_point_box": 1})
+    boxes, scores = np.float32(corners)[None], np.float32(scores)[None, None]
+    inputs = [boxes, scores, ints(20), floats(THRESHOLD), floats(THRESHOLD)]
+    model, feeds = node_model("NonMaxSuppression", inputs, {})
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0][:, 2]
 
 
-def expected_boxes(model, picture):
-    """Frigate's table for a YOLOv8-style model, with no part of it computed by tkclient."""
+def _found(x, y, w, h, scores):
+    return scores.argmax(), scores.max(), x - w / 2, y - h / 2, x + w / 2, y + h / 2
+
+
+def _anchored(grids):
+    anchors = [12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401]
+    for stride, grid, sides in zip((8, 16, 32), grids, np.reshape(anchors, (3, 3, 2)), strict=True):
+        for anchor, row, column in np.ndindex(3, *grid.shape[2:]):
+            x, y, w, h, objectness, *scores = np.split(grid[0, :, row, column], 3)[anchor]
+            centre = (2 * x - 0.5 + column) * stride, (2 * y - 0.5 + row) * stride
+            size = 4 * w * w * sides[anchor, 0], 4 * h * h * sides[anchor, 1]
+            yield _found(*centre, *size, objectness * np.array(scores))
+
+
+def _yolox(rows, height, width):
+    cells = [(s, *cell) for s in (8, 16, 32) for cell in np.ndindex(height // s, width // s)]
+    for (stride, row, column), fields in zip(cells, rows, strict=True):
+        box = stride * np.array([fields[0] + column, fields[1] + row, *np.exp(fields[2:4])])
+        yield _found(*box, fields[4] * fields[5:])
+
+
+def _candidates(model_type, outputs, height, width):
+    """Rows of class, score, left, top, right and bottom, and the picture's size in their units."""
+    match model_type, outputs:
+        case "yologeneric", [table]:
+            return [_found(*row[:4], row[4:]) for row in table[0].T], (width, height)
+        case "yologeneric", grids:
+            return list(_anchored(grids)), (width, height)
+        case "yolox", [table]:
+            return list(_yolox(table[0], height, width)), (width, height)
+        case "yolonas", [table]:
+            return table[table[:, 6] >= 0][:, [6, 5, 1, 2, 3, 4]], (width, height)
+        case "ssd", [table]:
+            return table[table[..., 0] >= 0][:, 1:], (1, 1)
+        case "rfdetr", [boxes, logits]:
+            odds = np.exp(np.float64(logits[0]))
+            pairs = zip(boxes[0], odds / odds.sum(1, keepdims=True), strict=True)
+            return [_found(*box, scores[1:]) for box, scores in pairs], (1, 1)
+        case "dfine", [labels, boxes, scores]:
+            return np.column_stack([labels[0], scores[0], boxes[0]]), (height, width)
+    raise ValueError(model_type)
+
+
+def expected_boxes(model, picture, model_type="yologeneric"):
+    """Frigate's table, from ONNX Runtime's outputs and with no part of it computed by tkd."""
     session = onnxruntime.InferenceSession(model)
-    rows = session.run(None, {session.get_inputs()[0].name: picture})[0][0].T
-    height, width = picture.shape[2:]
+    size = picture.shape[2:]
+    names = [port.name for port in session.get_inputs()]
+    outputs = session.run(None, dict(zip(names, [picture, np.int64([size])], strict=False)))
+    rows, sides = _candidates(model_type, outputs, *size)
+    rows = np.float64(rows)
+    if model_type in ("ssd", "yolonas"):
+        best = [i for i in np.argsort(-rows[:, 1], kind="stable") if rows[i, 1] > THRESHOLD][:20]
+    else:
+        best = _suppressed(rows[:, 2:], rows[:, 1])
     table = np.zeros((20, 6), np.float32)
-    for place, index in enumerate(_suppressed(rows[:, :4], rows[:, 4:].max(1))):
-        (x, y, w, h), scores = rows[index, :4], rows[index, 4:]
-        sides = (y - h / 2) / height, (x - w / 2) / width, (y + h / 2) / height, (x + w / 2) / width
-        table[place] = scores.argmax(), scores.max(), *np.clip(sides, 0, 1)
+    table[: len(best), :2] = rows[best, :2]
+    table[: len(best), 2:] = np.clip(rows[best, 2:] / np.tile(sides, 2), 0, 1)[:, [1, 0, 3, 2]]
     return table

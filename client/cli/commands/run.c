@@ -21,8 +21,10 @@ static bool run_once(struct cli *cli, const struct workload *workload,
 /* For the slips that the daemon cannot tell from its side. */
 static const char *likely_cause(const struct cli *cli, const struct workload *workload)
 {
+    if (strstr(cli->error.message, "did you mean"))
+        return "";
     if (strstr(cli->error.message, "unsupported ops"))
-        return " (`tkctl info --ops` lists the names, whose case matters)";
+        return " (`tkctl info --ops` lists the names)";
     if (cli->error.code != STATUS_INVALID_ARGUMENT || cli->misused)
         return "";
     for (size_t i = 0; workload->input_count == 0 && i < cli->option_count; i++) {
@@ -45,6 +47,12 @@ static bool op(struct cli *cli)
         return false;
     if (run_once(cli, &workload, &classes, NULL))
         return true;
+    /* A mistyped option has gone to the daemon as an attribute. */
+    char attribute[64];
+    const char *refusal = strstr(cli->error.message, "unknown attribute");
+    if (refusal && !strstr(refusal, "did you mean") &&
+        sscanf(refusal, "unknown attribute \"%63[^\"]", attribute) == 1)
+        option_suggest(cli, attribute);
     struct error cause = cli->error;
     return error_set(&cli->error, cause.code, "%s%s", cause.message, likely_cause(cli, &workload));
 }

@@ -21,6 +21,7 @@ struct cli {
     bool misused;  /* The error is in the command line. */
     bool reported; /* The command's own output has said that it failed, and why. */
 
+    const struct command *command;
     const char **operands;
     size_t operand_count;
     struct given *options;

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/util/nearest.h"
+
 #define LONGEST_DURATION (30 * 24 * 3600.0)
 
 static const struct option common_options[] = {
@@ -43,6 +45,22 @@ static const struct option *find(const struct command *command, const char *word
     return option;
 }
 
+static void offer_options(struct nearest *nearest, const struct option *table)
+{
+    for (const struct option *option = table; option && option->name; option++)
+        nearest_offer(nearest, option->name);
+}
+
+bool option_suggest(struct cli *cli, const char *word)
+{
+    word += strspn(word, "-");
+    struct nearest nearest = nearest_to(word, strcspn(word, "="));
+    offer_options(&nearest, common_options);
+    for (size_t i = 0; i < MAX_OPTION_TABLES; i++)
+        offer_options(&nearest, cli->command->options[i]);
+    return nearest_suggest(&nearest, "--", &cli->error);
+}
+
 bool option_takes_next(const char *word)
 {
     const struct option *option = is_option(word) ? find_in(common_options, word) : NULL;
@@ -56,7 +74,8 @@ static size_t parse_option(struct cli *cli, const struct command *command, const
     const struct option *option = find(command, word);
     size_t length = strcspn(word, "=");
     if (!option && !(command->takes_attributes && word[1] == '-'))
-        return cli_misuse(cli, "there is no option %.*s", (int)length, word);
+        return cli_misuse(cli, "there is no option %.*s", (int)length, word) ||
+               option_suggest(cli, word);
     struct given *given = &cli->options[cli->option_count++];
     *given = (struct given){.name = option ? option->name : cli_copy(cli, word + 2, length - 2),
                             .value = word[length] ? word + length + 1 : NULL,
@@ -83,6 +102,7 @@ static bool check_operands(struct cli *cli, const struct command *command)
 
 bool options_parse(struct cli *cli, const struct command *command, char **words, size_t count)
 {
+    cli->command = command;
     cli->operands = CLI_NEW(cli, const char *, count);
     cli->options = CLI_NEW(cli, struct given, count);
     bool options_ended = false;
@@ -102,7 +122,8 @@ bool options_all_known(struct cli *cli)
 {
     for (size_t i = 0; i < cli->option_count; i++) {
         if (!cli->options[i].known)
-            return cli_misuse(cli, "there is no option --%s", cli->options[i].name);
+            return cli_misuse(cli, "there is no option --%s", cli->options[i].name) ||
+                   option_suggest(cli, cli->options[i].name);
     }
     return true;
 }
@@ -204,8 +225,12 @@ bool option_reals(struct cli *cli, const char *name, size_t count, double *reals
 bool option_choice(struct cli *cli, const char *name, const char *const *choices, int *choice)
 {
     const char *text = option_text(cli, name);
+    if (!text)
+        return true;
     char list[128] = "";
-    for (int i = 0; text && choices[i]; i++) {
+    struct nearest nearest = nearest_to(text, strlen(text));
+    for (int i = 0; choices[i]; i++) {
+        nearest_offer(&nearest, choices[i]);
         if (strcasecmp(text, choices[i]) == 0) {
             *choice = i;
             return true;
@@ -214,7 +239,8 @@ bool option_choice(struct cli *cli, const char *name, const char *const *choices
         size_t used = strlen(list);
         snprintf(list + used, sizeof list - used, "%s%s", i > 0 ? separator : "", choices[i]);
     }
-    return !text || cli_misuse(cli, "--%s takes %s, not \"%s\"", name, list, text);
+    cli_misuse(cli, "--%s takes %s, not \"%s\"", name, list, text);
+    return nearest_suggest(&nearest, "", &cli->error);
 }
 
 bool option_seconds(struct cli *cli, const char *name, double *seconds)

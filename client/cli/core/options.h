@@ -33,6 +33,8 @@ bool options_parse(struct cli *cli, const struct command *command, char **words,
 bool option_takes_next(const char *word);
 /* Refuses attributes, for when there turns out to be no op. */
 bool options_all_known(struct cli *cli);
+/* Adds to the error the option that is nearest to the word, if one is near. Returns false. */
+bool option_suggest(struct cli *cli, const char *word);
 void options_print_help(const struct command *command);
 
 bool option_flag(const struct cli *cli, const char *name);

@@ -98,9 +98,9 @@ static bool assign(struct cli *cli, const char *operand, const tk_value *declara
         sources[i] = source;
         return true;
     }
-    return cli_misuse(cli, "the model has no input %s\"%.*s\" (its inputs: %s)",
-                      named ? "" : "left for ", (int)MIN(strcspn(operand, "="), 64), operand,
-                      names_text(declarations, "name").text);
+    cli_misuse(cli, "the model has no input %s\"%.*s\" (its inputs: %s)", named ? "" : "left for ",
+               (int)MIN(strcspn(operand, "="), 64), operand, names_text(declarations, "name").text);
+    return named && names_suggest(cli, declarations, "name", operand, strcspn(operand, "="));
 }
 
 const char **inputs_match(struct cli *cli, const char **operands, size_t count,

@@ -8,6 +8,7 @@
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/workload/external.h"
+#include "proto/util/nearest.h"
 
 bool model_load(struct cli *cli, const char *path, const char *name, tk_request **request,
                 tk_reply **reply)
@@ -53,6 +54,7 @@ const tk_value *model_find(struct cli *cli, const char *name, tk_reply **holder)
     error_set(&cli->error, STATUS_NOT_FOUND,
               "\"%s\" is neither a .onnx file nor a loaded model (loaded: %s)", name,
               names_text(models, "model").text);
+    names_suggest(cli, models, "model", name, strlen(name));
     return NULL;
 }
 
@@ -68,6 +70,15 @@ struct names names_text(const tk_value *list, const char *key)
     for (size_t i = 0; i < tk_length(list); i++)
         append(&names, i > 0, string_at(tk_at(list, i), key));
     return tk_length(list) > 0 ? names : (struct names){"none"};
+}
+
+bool names_suggest(struct cli *cli, const tk_value *list, const char *key, const char *typed,
+                   size_t length)
+{
+    struct nearest nearest = nearest_to(typed, length);
+    for (size_t i = 0; i < tk_length(list); i++)
+        nearest_offer(&nearest, string_at(tk_at(list, i), key));
+    return nearest_suggest(&nearest, "", &cli->error);
 }
 
 static void add_declarations(struct table *table, const char *role, const tk_value *list)

@@ -20,5 +20,8 @@ struct names {
 };
 /* "a, b, c", from an array of maps, cut short if need be. */
 struct names names_text(const tk_value *list, const char *key);
+/* Adds to the error the one of those names that is nearest, if one is near. Returns false. */
+bool names_suggest(struct cli *cli, const tk_value *list, const char *key, const char *typed,
+                   size_t length);
 
 #endif

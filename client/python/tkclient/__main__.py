@@ -1,12 +1,16 @@
 """The commands of `tkclient`, or `python -m tkclient`."""
 
 import argparse
+import difflib
 import logging
+import math
 import os
+import re
 import shutil
 import signal
 import sys
 from pathlib import Path
+from typing import Any, ClassVar, NoReturn
 
 from ._client import Client
 from ._connection import socket_path
@@ -74,8 +78,25 @@ def _frigate(options: argparse.Namespace) -> None:
     serve(options.endpoint, socket_path(), options.late / 1000)
 
 
+class _Parser(argparse.ArgumentParser):
+    """Suggests the flag or command that is nearest to a mistyped one."""
+
+    names: ClassVar[set[str]] = set()  # of the commands' parsers too
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        self.names.update([self.prog.split()[-1], *(name for name in names if name[0] == "-")])
+        return super().add_argument(*names, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        refused = re.search(r"(?:unrecognized arguments:|invalid choice:) '?([\w-]+)", message)
+        if refused and refused[1] not in self.names:
+            for name in difflib.get_close_matches(refused[1], self.names, 1, 0.65):
+                message += f'; did you mean "{name}"?'
+        super().error(message)
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "tkclient",
         description="Connects existing programs to tkd. $TKD_SOCKET chooses the daemon.",
         allow_abbrev=False,
@@ -107,9 +128,9 @@ def _parser() -> argparse.ArgumentParser:
     frigate.add_argument(
         "--late",
         type=float,
-        default=200,
+        default=math.inf,
         metavar="MS",
-        help="log replies slower than this, which is Frigate's request_timeout_ms (200)",
+        help="log replies slower than this, besides those that Frigate gave up on",
     )
     frigate.set_defaults(command=_frigate)
 

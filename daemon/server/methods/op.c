@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "proto/util/nearest.h"
 #include "server/methods/attributes.h"
 #include "server/methods/methods.h"
 #include "server/run/inputs.h"
@@ -78,6 +79,15 @@ static bool count_operands(const msgpack_object *arguments, struct node *node, s
     return true;
 }
 
+/* Not for the ops of a model, which nobody types. */
+static bool suggest_op(const msgpack_object *name, struct error *error)
+{
+    struct nearest nearest = nearest_to(name->via.str.ptr, name->via.str.size);
+    for (size_t i = 0; ops_name(i); i++)
+        nearest_offer(&nearest, ops_name(i));
+    return nearest_suggest(&nearest, "", error);
+}
+
 static bool build_graph(struct graph_run *run, const msgpack_object *arguments, struct error *error)
 {
     struct graph *graph = run->graph = graph_create();
@@ -90,7 +100,8 @@ static bool build_graph(struct graph_run *run, const msgpack_object *arguments, 
     if (!connect_slots(graph, node, value_get(arguments, "inputs")->via.array.ptr))
         return error_no_memory(error);
     return request_reserve(run->request, graph->arena.bytes, error) &&
-           ops_check_graph(graph, error);
+           (ops_check_graph(graph, error) ||
+            (!ops_find(node) && suggest_op(value_get(arguments, "op"), error)));
 }
 
 static bool read_operands(struct graph_run *run, const msgpack_object *inputs, struct error *error)

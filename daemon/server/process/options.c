@@ -8,6 +8,7 @@
 
 #include "device/family.h"
 #include "proto/util/clock.h"
+#include "proto/util/nearest.h"
 #include "proto/util/size.h"
 #include "queue/cost.h"
 
@@ -134,6 +135,16 @@ static const char *default_socket(struct options *options)
     return options->default_socket;
 }
 
+static bool refuse_flag(const char *word, struct error *error)
+{
+    error_set(error, STATUS_INVALID_ARGUMENT, "%s is not an option", word);
+    const char *name = word + strspn(word, "-");
+    struct nearest nearest = nearest_to(name, strcspn(name, "="));
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        nearest_offer(&nearest, flags[i].name);
+    return nearest_suggest(&nearest, "--", error);
+}
+
 static bool parse_flags(struct options *options, int count, char **arguments, struct error *error)
 {
     struct option table[COUNT_OF(flags) + 1] = {0};
@@ -141,16 +152,17 @@ static bool parse_flags(struct options *options, int count, char **arguments, st
         table[i] = (struct option){flags[i].name, flags[i].kind ? required_argument : no_argument};
     optind = 0;
     for (int found, index; (found = getopt_long(count, arguments, ":h", table, &index)) != -1;) {
-        if (found == ':' || found == '?')
-            return error_set(error, STATUS_INVALID_ARGUMENT, "%s %s", arguments[optind - 1],
-                             found == ':' ? "needs a value" : "is not an option");
+        if (found == '?')
+            return refuse_flag(arguments[optind - 1], error);
+        if (found == ':')
+            return error_set(error, STATUS_INVALID_ARGUMENT, "%s needs a value",
+                             arguments[optind - 1]);
         if (found == 'h')
             options->help = true;
         else if (!set_flag(options, &flags[index], optarg, error))
             return false;
     }
-    return optind == count ||
-           error_set(error, STATUS_INVALID_ARGUMENT, "%s is not an option", arguments[optind]);
+    return optind == count || refuse_flag(arguments[optind], error);
 }
 
 bool options_parse(struct options *options, int count, char **arguments, struct error *error)

@@ -1,5 +1,6 @@
 #include "server/session/session.h"
 
+#include "proto/util/nearest.h"
 #include "server/wire/arguments.h"
 
 _Static_assert(offsetof(struct session, connection) == 0, "the transport allocates and frees both");
@@ -26,6 +27,17 @@ void session_close(struct connection *connection)
     residents_clear(&session->residents);
 }
 
+static void refuse_model(const struct session *session, const msgpack_object *name,
+                         struct error *error)
+{
+    error_set(error, STATUS_NOT_FOUND, "there is no model %s", value_quote(name).text);
+    struct nearest nearest = nearest_to(name->via.str.ptr, name->via.str.size);
+    for (const struct model *model = session->service->registry.models; model;
+         model = model->hh.next)
+        nearest_offer(&nearest, model->name);
+    nearest_suggest(&nearest, "", error);
+}
+
 struct model *session_find_model(const struct session *session, const msgpack_object *name,
                                  struct error *error)
 {
@@ -41,6 +53,6 @@ struct model *session_find_model(const struct session *session, const msgpack_ob
         HASH_FIND(hh, table, text.ptr, text.size, model);
     }
     if (!model)
-        error_set(error, STATUS_NOT_FOUND, "there is no model %s", value_quote(name).text);
+        refuse_model(session, name, error);
     return model;
 }

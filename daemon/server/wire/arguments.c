@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/util/nearest.h"
+
 bool argument_refuse(const msgpack_object *value, const char *what, const char *expected,
                      struct error *error)
 {
@@ -21,8 +23,14 @@ static bool refuse_key(const msgpack_object *key, const char *const *known, cons
     for (size_t i = 0, length = 0; known[i] && length < sizeof list; i++)
         length +=
             (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", known[i]);
-    return error_set(error, STATUS_INVALID_ARGUMENT, "unknown %s %s (known: %s)", noun,
-                     value_quote(key).text, list);
+    error_set(error, STATUS_INVALID_ARGUMENT, "unknown %s %s (known: %s)", noun,
+              value_quote(key).text, list);
+    if (key->type != MSGPACK_OBJECT_STR)
+        return false;
+    struct nearest nearest = nearest_to(key->via.str.ptr, key->via.str.size);
+    for (size_t i = 0; known[i]; i++)
+        nearest_offer(&nearest, known[i]);
+    return nearest_suggest(&nearest, "", error);
 }
 
 bool argument_check_keys(const msgpack_object *map, const char *const *known, const char *noun,

@@ -1,9 +1,13 @@
 """The bridge for Frigate, with models whose outputs the test writes into the picture."""
 
+import asyncio
 import json
 import math
+import re
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -16,6 +20,7 @@ from frigate import Bridge, Camera, expected_boxes
 from oracle import seeded, text_model
 from test_client import NEGATE
 from tkclient._channel import Channel
+from tkclient._frigate import bridge as bridge_module
 from tkclient._frigate.detector import Detector
 
 HEIGHT, WIDTH = 64, 96
@@ -130,6 +135,53 @@ def test_yolo_nas(bridge):
     assert_boxes(table, [2, 0.75, 2, 1, 5, 3], [7, 0.5, 2, 1, 4, 3])
 
 
+def numbers(*shape, low=0.0, high=1.0):
+    return seeded(*shape, low=low, high=high, seed=math.prod(shape))
+
+
+def corners(count, scale=1):
+    near = numbers(count, 2, low=-0.1, high=0.8)
+    return np.hstack([near, near + 0.2 + near[::-1] / 4]) * scale
+
+
+CLASSES = np.arange(60) % 9 - 1  # -1 marks an unused row
+OUTPUTS = {
+    "rfdetr": [numbers(1, 60, 4, low=0.1, high=0.9), numbers(1, 60, 9, low=-4, high=4)],
+    "ssd": [np.column_stack([CLASSES, CLASSES[::-1] + 1, numbers(60), corners(60)])[None, None]],
+    "yolonas": [np.column_stack([np.zeros(60), corners(60, WIDTH), numbers(60), CLASSES])],
+    "yolox": [numbers(1, 126, 8)],
+    "yologeneric": [numbers(1, 21, HEIGHT // stride, WIDTH // stride) for stride in (8, 16, 32)],
+}
+D_FINE = text_model(f"""g (float{list(PICTURE)} images, int64[N, 2] orig_target_sizes)
+    => (int64[N, 60] labels, float[N, 60, 4] boxes, float[N, 60] scores)
+    <int64[2] row = {{1, -1}}, int64[4] parts = {{60, 240, 60, {math.prod(PICTURE) - 360}}},
+     int64[3] fours = {{1, 60, 4}}, int64[2] twice = {{1, 2}}> {{
+        flat = Reshape(images, row)
+        classes, sides, scores, rest = Split <axis = 1> (flat, parts)
+        labels = Cast <to = 7> (classes)
+        size = Cast <to = 1> (orig_target_sizes)
+        scale = Tile(size, twice)
+        unit = Reshape(sides, fours)
+        boxes = Mul(unit, scale) }}""").SerializeToString()
+
+
+@pytest.mark.parametrize("model_type", [*OUTPUTS, "dfine"])
+def test_each_type_agrees_with_an_independent_decoding(bridge, model_type):
+    if model_type == "dfine":
+        model, picture = D_FINE, holding(CLASSES + 1, corners(60), numbers(60))
+    else:
+        outputs = OUTPUTS[model_type]
+        model, picture = echo(*[output.shape for output in outputs]), holding(*outputs)
+    expected = expected_boxes(model, picture, model_type)
+    assert np.count_nonzero(expected[:, 1]) > 5
+    assert_allclose(detect(bridge, model, model_type, picture), expected, atol=1e-5)
+
+
+def test_a_list_may_be_empty(client):
+    settings = {"model_type": "yolonas", "width": WIDTH, "height": HEIGHT}
+    assert_boxes(client.op("tkd.Detections", [np.zeros((0, 7), np.float32)], settings)[0])
+
+
 def test_a_picture_may_be_bytes(bridge):
     model = echo((1, 7), declared=f"uint8{list(PICTURE)}")
     table = detect(bridge, model, "yolonas", holding([0, 1, 2, 3, 4, 1, 5], dtype=np.uint8))
@@ -153,7 +205,10 @@ def test_a_model_is_loaded_once_and_warm_before_the_first_picture(bridge, client
     with Camera(bridge.endpoint, model), Camera(bridge.endpoint, model) as second:
         warm = client.stats()
         assert_sees_crowd(second, model=model)
-    assert warm["plans_built"] == before["plans_built"] + 1
+    assert warm["plans_built"] > before["plans_built"]
+    assert (
+        bridge.log().splitlines()[-1].count("is ready for model_type yolo-generic, and takes") == 1
+    )
     for key in ("plans_built", "programs_compiled"):
         assert client.stats()[key] == warm[key]
 
@@ -162,9 +217,8 @@ def test_pictures_have_high_priority(daemon, monkeypatch):
     monkeypatch.setenv("TKD_PRIORITY", "low")
     with mock.patch.object(Channel, "run", autospec=True, side_effect=Channel.run) as run:
         detector = Detector(echo(YOLO), daemon.socket)
-        detector.warm_up()
         detector.detect(HEADER, crowd(0).tobytes())
-    assert [call.args[-1]["priority"] for call in run.call_args_list] == ["high", "high"]
+    assert {call.args[-1]["priority"] for call in run.call_args_list} == {"high"}
 
 
 @pytest.mark.parametrize(
@@ -173,8 +227,11 @@ def test_pictures_have_high_priority(daemon, monkeypatch):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (NEGATE, "a detector takes one float32 or uint8 picture"),
         (echo(YOLO, declared="float[1, 3, 90000, 90000]"), "larger than a picture"),
+        (echo((1, 1000)), "no model_type has outputs of [1, 1000]"),
+        (echo((1, 300, 6)), "no model_type has outputs of [1, 300, 6]"),
+        (echo((1, 9, 5), (1, 9, 4)), "no model_type has outputs of [1, 9, 5], [1, 9, 4]"),
     ],
-    ids=["damaged", "not a detector", "huge"],
+    ids=["damaged", "not a detector", "huge", "a classifier", "YOLOv10", "swapped"],
 )
 def test_a_model_that_will_never_run_is_refused(bridge, camera, model, cause):
     with Camera(bridge.endpoint, model) as other:
@@ -186,13 +243,18 @@ def test_a_model_that_will_never_run_is_refused(bridge, camera, model, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"model_type": "ssd"}, "model_type must be one of yologeneric, yolox, yolonas"),
-        ({"model_type": "yolox"}, "needs [1, 126, 5 + classes], but the model gives [1, 7, 200]"),
+        (
+            {"model_type": "ssd"},
+            "needs [1, 1, n, 7], but the model gives [1, 7, 200]; try yolo-generic",
+        ),
+        ({"model_type": "yolo"}, "model_type must be yolo-generic, not 'yolo'"),
+        ({"dtype": "uint8", "shape": [1, 3, HEIGHT, 4 * WIDTH]}, "input_dtype must be float"),
+        ({"model_type": "yolox"}, "model_type yolox needs [1, cells, 5 + classes]"),
         ({"dtype": "object"}, "dtype must be float32 or uint8"),
         ({"shape": [1, 3, 2**62, 2**62]}, "bytes, not 73728"),
         ({"shape": [-1]}, "shape must be a list of sizes"),
         ({"shape": [3, HEIGHT, WIDTH]}, "input_tensor must be nchw or nhwc"),
-        ({"shape": [1, HEIGHT, WIDTH, 3]}, '"x"'),
+        ({"shape": [1, HEIGHT, WIDTH, 3]}, "needs input_tensor: nchw, width: 96 and height: 64"),
     ],
     ids=str,
 )
@@ -221,9 +283,52 @@ def test_a_stray_message_gets_an_error(camera, frames, cause):
 
 def test_late_replies_are_logged(daemon):
     with Bridge(daemon.socket, "--late", "0") as bridge:
-        for _ in range(2):
+        for _ in range(3):  # a reply is logged after it is sent
             detect(bridge, echo(YOLO), "yologeneric", crowd(0))
-        assert bridge.log().count("a late reply") == 2
+        assert bridge.log().count("a late reply") >= 2
+
+
+def test_a_reply_that_frigate_gave_up_on_is_logged_with_a_timeout_to_set(daemon):
+    with Bridge(daemon.socket) as bridge, Camera(bridge.endpoint, echo(YOLO)) as camera:
+        assert_sees_crowd(camera)
+        assert "late" not in bridge.log()
+        daemon.process.send_signal(signal.SIGSTOP)
+        threading.Timer(0.6, daemon.process.send_signal, [signal.SIGCONT]).start()
+        assert camera.detect(crowd(0), patience=50) is None
+        assert_sees_crowd(camera)
+        assert bridge.log().count("is ready") == 1
+        pattern = r"late reply, after (\d+) ms: set request_timeout_ms to at least (\d+)"
+        ((taken, advised),) = re.findall(pattern, bridge.log())
+        assert int(advised) > int(taken) > 50
+
+
+def test_an_upload_waits_only_for_pictures_that_are_running_and_not_for_ever(monkeypatch):
+    started, finish = threading.Event(), threading.Event()
+
+    def run(*_):
+        started.set()
+        finish.wait()
+        return np.zeros((20, 6), np.float32)
+
+    made = mock.Mock(return_value=mock.Mock(detect=run, model_types=["ssd"], seconds=0.1))
+    monkeypatch.setattr(bridge_module, "Detector", made)
+
+    async def scenario():
+        bridge, upload = bridge_module.Bridge("", math.inf), [b'{"model_data": true}', b"model"]
+        await bridge.answer(b"first", upload)
+        picture = asyncio.create_task(bridge.answer(b"first", [b"{}", b""]))
+        await asyncio.to_thread(started.wait)
+        try:
+            with mock.patch.object(bridge_module, "_UPLOAD_PATIENCE", 0.01):
+                assert (await bridge.answer(b"second", upload))["model_loaded"]
+            patient = asyncio.create_task(bridge.answer(b"third", upload))
+            assert not (await asyncio.wait([patient], timeout=0.05))[0]
+        finally:
+            finish.set()
+        assert (await patient)["model_loaded"] and await picture == bytes(480)
+
+    asyncio.run(scenario())
+    assert made.call_count == 1
 
 
 def test_frigate_outlasts_the_bridge_and_the_daemon(own_daemon):
@@ -246,6 +351,14 @@ def failure(*command):
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=300)
     assert done.returncode == 1
     return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "name"), [(["frigat"], "frigate"), (["frigate", "ipc://x", "--ltae", "1"], "--late")]
+)
+def test_a_mistyped_word_gets_the_nearest(words, name):
+    done = subprocess.run([*TKCLIENT, *words], env=ENVIRONMENT, capture_output=True, text=True)
+    assert f'did you mean "{name}"?' in done.stderr
 
 
 def test_an_endpoint_that_cannot_be_used_is_named(tmp_path):

@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import json
 import logging
+import math
 import time
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -18,16 +19,19 @@ import zmq.asyncio
 
 from .._connection import Map
 from .._errors import Error
-from .boxes import ROWS
+from .._tensors import Array
 from .detector import Detector
 
 _MOST_FRAME_BYTES = 512 << 20
 _MOST_HEADER_BYTES = 4096
 _MOST_MODELS = 8
 _MOST_PEERS = 256
-_MOST_REQUESTS = 32  # being answered at once
-_UPLOAD_PATIENCE = 25.0  # seconds, of the 30 that Frigate waits
-_NOTHING_SEEN = bytes(ROWS * 6 * 4)
+_MOST_PICTURES = 32  # being answered at once
+_MOST_REQUESTS = _MOST_PICTURES + 8  # so that uploads are answered even if tkd has frozen
+# Seconds. Frigate's watchdog gives a late picture and the upload after it 10 together.
+_LONGEST_TIMEOUT = 4.0
+_UPLOAD_PATIENCE = 5.0
+_NOTHING_SEEN = bytes(20 * 6 * 4)
 
 _log = logging.getLogger(__name__)
 
@@ -59,43 +63,71 @@ def _is_one_of(error: Exception, *codes: str) -> bool:
     return isinstance(error, Error) and error.code in codes
 
 
+def _advice(seconds: float) -> str:
+    """Twice the time leaves room for a busy device."""
+    if seconds > _LONGEST_TIMEOUT:
+        return "that is too slow for Frigate's watchdog, so use a smaller model"
+    tenths = math.ceil(10 * min(max(2 * seconds, 0.2), _LONGEST_TIMEOUT))
+    return f"set request_timeout_ms to at least {100 * tenths}"
+
+
 class _Upload:
     """A model file, however many peers have sent it. Its name serves only in the log."""
 
-    def __init__(self, name: object, detector: Detector) -> None:
+    def __init__(self, name: object, model: bytes, socket: str) -> None:
         self.name = f"{name!a:.100}"
-        self.detector = detector
         self.refused = False
+        self.running: set[asyncio.Task[Array]] = set()
+        self._model, self._socket = model, socket
+        self._detector: Detector | None = None
         self._complaint = ""
         self._warming: asyncio.Task[None] | None = None
 
+    async def settle(self, seconds: float) -> None:
+        """Waits until the next picture would run at once, or for at most this long.
+
+        A picture that Frigate gave up on is still running, and would make the next one late too.
+        """
+        if not self._detector and not self.refused and not self._warming:
+            self._warming = asyncio.create_task(self._warm_up())
+        if work := [self._warming] if self._warming else list(self.running):
+            await asyncio.wait(work, timeout=seconds)
+        if self._warming:
+            _log.info("model %s is still being prepared, and sees nothing yet", self.name)
+
     async def detect(self, header: Map, data: bytes) -> bytes | None:
-        """Gives no reply if tkd is away, so that Frigate starts over and the model is warmed."""
+        """Gives no reply if the model cannot run, so that Frigate starts over."""
+        if self._warming:
+            await asyncio.wait([self._warming], timeout=_LONGEST_TIMEOUT + _UPLOAD_PATIENCE)
+        if not self._detector:
+            return None
+        run = asyncio.create_task(asyncio.to_thread(self._detector.detect, header, data))
+        self.running.add(run)
         try:
-            table = await asyncio.to_thread(self.detector.detect, header, data)
+            table = await run
         except (Error, ValueError) as error:
             if str(error) != self._complaint:  # a wrong setting fails every picture alike
-                _log.error("model %s: %s", self.name, error)
+                _log.error("model %s sees nothing: %s", self.name, error)
             self._complaint = str(error)
             return None if _is_one_of(error, "unavailable") else _NOTHING_SEEN
+        finally:
+            self.running.discard(run)
         self._complaint = ""
         return table.tobytes()
 
-    def warm_up(self) -> "asyncio.Task[None]":
-        if not self._warming or self._warming.done():
-            self._warming = asyncio.create_task(self._warm_up())
-        return self._warming
-
     async def _warm_up(self) -> None:
-        start = time.monotonic()
         try:
-            await asyncio.to_thread(self.detector.warm_up)
+            self._detector = await asyncio.to_thread(Detector, self._model, self._socket)
         except (Error, ValueError) as error:
             self.refused = not _is_one_of(error, "unavailable", "overloaded", "deadline_exceeded")
             verdict = "is refused" if self.refused else "must wait"
             _log.error("model %s %s: %s", self.name, verdict, error)
         else:
-            _log.info("model %s is ready after %.1f s", self.name, time.monotonic() - start)
+            types, seconds = " or ".join(self._detector.model_types), self._detector.seconds
+            message = "model %s is ready for model_type %s, and takes %.0f ms: %s"
+            _log.info(message, self.name, types, seconds * 1000, _advice(seconds))
+        finally:
+            self._warming = None
 
 
 def _header(frame: bytes) -> Map:
@@ -115,57 +147,87 @@ class Bridge:
         self._socket, self._late = socket, late
         self._uploads: _Recent[_Upload] = _Recent(_MOST_MODELS)  # by the file's digest
         self._digests: _Recent[bytes] = _Recent(_MOST_PEERS)  # by peer
+        self._pictures = 0
 
-    async def answer(self, peer: bytes, frames: list[bytes]) -> bytes | None:
-        """Raises ValueError for a message that Frigate would not send."""
+    async def answer(self, peer: bytes, frames: list[bytes]) -> Map | bytes | None:
+        """Gives bytes for a picture. Raises ValueError for a message that Frigate would not send."""
         header = _header(frames[0] if frames else b"")
         if header.get("model_request"):
             # Only the name is given, and another file may have had it.
-            return json.dumps({"model_available": False, "model_loaded": False}).encode()
+            return {"model_available": False, "model_loaded": False}
         if len(frames) != 2:
             raise ValueError(f"expected 2 frames, got {len(frames)}")
         if header.get("model_data"):
             taken = await self._take(peer, header.get("model_name"), frames[1])
-            return json.dumps({"model_saved": taken, "model_loaded": taken}).encode()
+            return {"model_saved": taken, "model_loaded": taken}
         return await self._detect(peer, header, frames[1])
+
+    def note_reply(self, peer: bytes, seconds: float, delivered: bool) -> None:
+        """Logs a reply to a picture if it was late."""
+        upload = self._upload_of(peer)
+        if upload and (not delivered or seconds > self._late):
+            message = "model %s: a late reply, after %.0f ms: %s"
+            _log.warning(message, upload.name, seconds * 1000, _advice(seconds))
+
+    def _upload_of(self, peer: bytes) -> _Upload | None:
+        return self._uploads.get(self._digests.get(peer) or b"")
 
     async def _take(self, peer: bytes, name: object, model: bytes) -> bool:
         """Says no only to a model that will never run, since Frigate takes no for final."""
+        deadline = time.monotonic() + _UPLOAD_PATIENCE
         digest = (await asyncio.to_thread(hashlib.sha256, model)).digest()
-        upload = self._uploads.get(digest) or _Upload(name, Detector(model, self._socket))
+        upload = self._uploads.get(digest) or _Upload(name, model, self._socket)
         self._uploads.put(digest, upload)
         self._digests.put(peer, digest)
-        await asyncio.wait([upload.warm_up()], timeout=_UPLOAD_PATIENCE)
+        await upload.settle(deadline - time.monotonic())
         if upload.refused:
             self._uploads.forget(digest)
         return not upload.refused
 
     async def _detect(self, peer: bytes, header: Map, data: bytes) -> bytes | None:
-        start = time.monotonic()
-        upload = self._uploads.get(self._digests.get(peer) or b"")
+        upload = self._upload_of(peer)
         if not upload:
             _log.warning("a picture came without a model: waiting for Frigate to send it")
             return None
-        reply = await upload.detect(header, data)
-        if (seconds := time.monotonic() - start) > self._late:
-            _log.warning("model %s: a late reply, after %.0f ms", upload.name, seconds * 1000)
-        return reply
+        if self._pictures >= _MOST_PICTURES:
+            _log.warning("a picture is dropped: tkd has not answered %d others", self._pictures)
+            return None
+        self._pictures += 1
+        try:
+            return await upload.detect(header, data)
+        finally:
+            self._pictures -= 1
+
+
+async def _deliver(router: zmq.asyncio.Socket, peer: bytes, reply: bytes) -> bool:
+    """False if the peer has gone: Frigate closes its socket when it gives up waiting."""
+    try:
+        await router.send_multipart([peer, b"", reply], zmq.DONTWAIT)
+    except zmq.ZMQError:
+        return False
+    return True
 
 
 async def _reply(router: zmq.asyncio.Socket, bridge: Bridge, message: list[bytes]) -> None:
     """A REQ socket's message is its identity, an empty frame, and what it sent."""
+    peer, start = message[0], time.monotonic()
+    reply: Map | bytes | None
     try:
-        reply = await bridge.answer(message[0], message[2:])
+        reply = await bridge.answer(peer, message[2:])
     except ValueError as error:
         _log.error("a request is not Frigate's: %s", error)
-        reply = json.dumps({"error": str(error)}).encode()
-    if reply is not None:
-        await router.send_multipart([message[0], b"", reply])
+        reply = {"error": str(error)}
+    if isinstance(reply, bytes):
+        delivered = await _deliver(router, peer, reply)
+        bridge.note_reply(peer, time.monotonic() - start, delivered)
+    elif reply:
+        await _deliver(router, peer, json.dumps(reply).encode())
 
 
 def _listen(endpoint: str) -> zmq.asyncio.Socket:
     router = zmq.asyncio.Context.instance().socket(zmq.ROUTER)
     router.setsockopt(zmq.MAXMSGSIZE, _MOST_FRAME_BYTES)
+    router.setsockopt(zmq.ROUTER_MANDATORY, 1)
     router.setsockopt(zmq.RCVHWM, 2)  # for each peer, which has one request at a time
     try:
         router.bind(endpoint)
@@ -191,6 +253,6 @@ async def _serve(endpoint: str, bridge: Bridge) -> None:
 
 
 def serve(endpoint: str, socket: str, late: float) -> None:
-    """Runs until the process is stopped. A reply that takes over `late` seconds is logged."""
+    """Runs until the process is stopped. Replies that take over `late` seconds count as late."""
     _log.info("detections go to tkd at %s", socket)
     asyncio.run(_serve(endpoint, Bridge(socket, late)))
