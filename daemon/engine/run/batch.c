@@ -130,8 +130,11 @@ static bool add_some(struct batch *batch, struct slice *slice, struct error *err
 static bool can_add_more(struct batch *batch, const struct slice *slice, enum batch_phase last)
 {
     bool computes = last == BATCH_COMPUTING || batch->phase == BATCH_COMPUTING;
-    return batch->phase != BATCH_WAITING && !(computes && batch->tasks[0]->profiled) &&
-           !slice_is_full(slice) && !uncompiled(batch);
+    if (batch->phase == BATCH_WAITING || (computes && batch->tasks[0]->profiled))
+        return false;
+    if (batch->phase == BATCH_READING_BACK)
+        return !slice_is_full_for_results(slice);
+    return !slice_is_full(slice) && !uncompiled(batch);
 }
 
 static bool fill_slice(struct batch *batch, struct slice *slice, struct error *error)

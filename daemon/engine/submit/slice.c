@@ -59,12 +59,17 @@ void slice_begin(struct slice *slice)
     slice->download_count = 0;
 }
 
-bool slice_is_full(const struct slice *slice)
+bool slice_is_full_for_results(const struct slice *slice)
 {
     if (slice_write_room(slice) == 0 || slice_read_room(slice) == 0 ||
-        slice->download_count == MAX_DOWNLOADS || slice->forecast.ns >= SLICE_NS)
+        slice->download_count == MAX_DOWNLOADS || slice->forecast.ns >= 3 * SLICE_NS)
         return true;
     return clock_ns() - slice->began_ns >= SLICE_NS;
+}
+
+bool slice_is_full(const struct slice *slice)
+{
+    return slice->forecast.ns >= SLICE_NS || slice_is_full_for_results(slice);
 }
 
 void slice_barrier(struct slice *slice)

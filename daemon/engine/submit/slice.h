@@ -61,6 +61,11 @@ bool slice_init(struct slice *slice, struct encoder *encoder, struct error *erro
 void slice_begin(struct slice *slice);
 /* Nothing may be added to one that is. Any other has room for something of each kind. */
 bool slice_is_full(const struct slice *slice);
+/*
+ * The same for results, which may run over its time. In a slice of their own they would wait behind
+ * another batch's, and two clients would come to finish together and leave the device idle.
+ */
+bool slice_is_full_for_results(const struct slice *slice);
 /* Lets what is added next see all that has been added so far. */
 void slice_barrier(struct slice *slice);
 
