@@ -6,6 +6,9 @@ layout(binding = 0) uniform atomic_uint tally;
 void main()
 {
     compute();
+#ifdef PEAKS_BINDING
+    raise_peaks();
+#endif
 #if !WHOLE_GROUPS
     barrier();
 #endif

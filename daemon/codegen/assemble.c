@@ -43,7 +43,8 @@ static void add_operations(struct shader *shader, const struct prim *prim)
                            longs ? "long" : NULL,
                            doubles ? "double" : NULL,
                            double_math ? "double_math" : NULL,
-                           prim_has_faults(prim) ? "checked" : NULL};
+                           prim_has_faults(prim) ? "checked" : NULL,
+                           prim->peaks.storage ? "peaks" : NULL};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i])
             shader->parts[shader->part_count++] = file_text(names[i], ".glsl");

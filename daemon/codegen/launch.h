@@ -56,7 +56,7 @@ struct launch {
     /* For a row: after which pass an expression is known for all of it; 0 if it is not. */
     uint8_t known_after[MAX_EXPRS], passes_done;
     bool varies[MAX_EXPRS]; /* From lane to lane. */
-    struct operand operands[MAX_EXPRS], out;
+    struct operand operands[MAX_EXPRS], out, peaks;
     int binding_count, uniform_count;
     struct binding bindings[MAX_BINDINGS];
     int32_t uniforms[MAX_UNIFORMS];

@@ -134,6 +134,9 @@ static void write_stores(struct launch *launch, bool lanes)
 {
     const struct prim *prim = launch->prim;
     int result = prim->roots[ROOT_RESULT];
+    WRITE(launch, "    %s to = ", lanes ? "ivec4" : "int");
+    write_address(launch, &prim->out, &launch->out, lanes);
+    WRITE(launch, ";\n");
     if (prim->roots[ROOT_PLACE] != NO_EXPR) {
         WRITE(launch, "    int span = %s", uniform(launch, prim->out.span).text);
         WRITE(launch, ", pitch = %s;\n", uniform(launch, prim->out.step).text);
@@ -153,6 +156,23 @@ static void write_stores(struct launch *launch, bool lanes)
     }
 }
 
+static void declare_peaks(struct launch *launch)
+{
+    const struct operand *peaks = &launch->peaks;
+    WRITE_HEAD(launch, "#define PEAKS_BINDING %d\n#define PEAKS_AT (%s", peaks->binding,
+               uniform(launch, peaks->offset).text);
+    WRITE_HEAD(launch, " + REQUEST * %s)\n", uniform(launch, peaks->request_stride).text);
+}
+
+/* A matmul's lanes past its last column hold no result. */
+static void write_peak_notes(struct launch *launch)
+{
+    int result = launch->prim->roots[ROOT_RESULT];
+    for (int lane = 0; lane < (launch->varies[result] ? LANES : 1); lane++)
+        WRITE(launch, "    note_peak(LANE[%d] == %d ? %s : 0.0);\n", lane, lane,
+              lane_of(launch, result, lane).text);
+}
+
 static void write_finish(struct launch *launch)
 {
     const struct prim *prim = launch->prim;
@@ -162,11 +182,10 @@ static void write_finish(struct launch *launch)
     else
         WRITE(launch, "void finish(%s folded)\n{\n", type_name(prim->fold_dtype, lanes));
     write_steps(launch, prim->roots[ROOT_RESULT], prim->roots[ROOT_PLACE]);
-    lanes &= !launch->out.vec4;
-    WRITE(launch, "    %s to = ", lanes ? "ivec4" : "int");
-    write_address(launch, &prim->out, &launch->out, lanes);
-    WRITE(launch, ";\n");
-    write_stores(launch, lanes);
+    if (prim->peaks.storage)
+        write_peak_notes(launch);
+    if (!prim_only_finds_peaks(prim))
+        write_stores(launch, lanes && !launch->out.vec4);
     WRITE(launch, "}\n");
 }
 
@@ -261,7 +280,10 @@ void write_prelude(struct launch *launch)
     for (int i = 0; i < prim->expr_count; i++)
         if (launch->operands[i].binding != NO_BINDING)
             declare_buffer(launch, &launch->operands[i], &prim->exprs[i].view);
-    declare_buffer(launch, &launch->out, &prim->out);
+    if (!prim_only_finds_peaks(prim))
+        declare_buffer(launch, &launch->out, &prim->out);
+    if (prim->peaks.storage)
+        declare_peaks(launch);
     for (int dim = 0; dim <= prim->rank; dim++) /* One spare, to stand for a missing dimension. */
         WRITE(launch, "int at%d = 0;\n", dim);
     for (int i = 0; i < prim->expr_count; i++)

@@ -1,5 +1,6 @@
 #include "fuse/fuse.h"
 
+#include "codegen/launch.h"
 #include "fuse/compose.h"
 #include "fuse/trial.h"
 
@@ -23,8 +24,10 @@ static bool cheaper_than_a_dispatch(const struct dataflow *flow, const struct pr
 {
     const struct usage *usage = usage_of(flow, &map->out);
     int cost = root_cost(map, ROOT_RESULT) + ACCESS_COST * (prim_bindings(map) - 1);
+    int64_t turns =
+        map->rank == 0 ? usage->reads / LANES : usage->reads; /* Lanes share a scalar. */
     return usage->pins == 0 && !usage->constant && cost <= COSTLIEST_REPEATED &&
-           usage->reads <= flow->limits->dispatch_work / MAX(cost, 1);
+           turns <= flow->limits->dispatch_work / MAX(cost, 1);
 }
 
 static bool worth_inlining(const struct dataflow *flow, const struct prim *prim, int load,
@@ -101,7 +104,7 @@ static bool become_epilogue(struct dataflow *flow, struct prim *map, int load)
 
 static void join_producer(struct dataflow *flow, struct prim *prim)
 {
-    if (prim->kind != PRIM_MAP)
+    if (prim->kind != PRIM_MAP || prim_only_finds_peaks(prim))
         return;
     for (int load = 0; load < prim->expr_count; load++)
         if (become_epilogue(flow, prim, load))
@@ -123,4 +126,29 @@ void fuse_prims(struct dataflow *flow)
 {
     fuse_once(flow, false);
     fuse_once(flow, true);
+}
+
+static int64_t results_of(const struct prim *prim)
+{
+    return prim_size(prim) / (prim_stores_throughout(prim) ? 1 : prim_extent(prim, ROLE_SERIAL));
+}
+
+void fuse_peaks(struct dataflow *flow)
+{
+    for (int place = 0; place < flow->prim_count; place++) {
+        const struct prim *map = flow->prims[place];
+        if (!map || !prim_only_finds_peaks(map) || map->expr_count > 1 ||
+            !sole_writer(flow, map, 0))
+            continue;
+        const struct usage *usage = usage_of(flow, &map->exprs[0].view);
+        struct prim *writer = flow->prims[usage->writer];
+        struct trial_prim trial;
+        trial_from(&trial, writer)->peaks = map->peaks;
+        if (writer->peaks.storage || usage->constant || !walks_in_order(map, &map->exprs[0].view) ||
+            prim_size(map) != results_of(writer) || !fits_one_kernel(flow, &trial.prim))
+            continue;
+        writer->peaks = map->peaks;
+        count_reads(flow, map, -1);
+        flow->prims[place] = NULL;
+    }
 }

@@ -5,5 +5,7 @@
 #include "fuse/dataflow.h"
 
 void fuse_prims(struct dataflow *flow);
+/* Has what computes a tensor find its peaks too. It comes last, since the flow does not show it. */
+void fuse_peaks(struct dataflow *flow);
 
 #endif

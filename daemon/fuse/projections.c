@@ -15,17 +15,25 @@
 enum {
     MOST_MERGED = 8,
     MOST_SEARCHED = 8, /* Of the groups that read one storage, the latest. */
-    STEPS = 2,
 };
 
-/* What may follow a product, in this order, each with a constant for each column. */
-static const enum scalar_op step_ops[STEPS] = {OP_ADD, OP_MUL};
+/* What may follow a product, in this order. All but the first have a constant for each column. */
+enum step {
+    STEP_CAST,       /* Of integer sums to floats, */
+    STEP_DEQUANTIZE, /* and then by their scale. */
+    STEP_BIAS,
+    STEP_SCALE,
+    STEPS,
+};
+
+static const enum scalar_op step_ops[STEPS] = {OP_CAST, OP_MUL, OP_ADD, OP_MUL};
 
 struct projection {
-    int place, step_places[STEPS];
+    int place, step_places[STEPS]; /* 0 where it has no such step. */
     struct value *matrix;          /* [columns, depth...] */
     struct value *operands[STEPS]; /* [columns], or NULL where it has no such step. */
-    struct storage *result;        /* Of its last step, as [rows, columns]. */
+    struct value *left_scale; /* A scalar of the request's that multiplies the weights', or NULL. */
+    struct storage *result;   /* Of its last step, as [rows, columns]. */
     int64_t rows;
 };
 
@@ -78,41 +86,80 @@ static bool is_temporary(const struct dataflow *flow, const struct view *view)
     return usage->writers == 1 && !usage->exported && !usage->constant;
 }
 
-/* The constant for each column with which `map` combines the projection by `op`, or NULL. */
-static struct value *step_operand(const struct dataflow *flow, const struct prim *map,
-                                  const struct projection *projection, enum scalar_op op)
+/* Whether `map` takes the projection's result in its load `own`, and keeps its order. */
+static bool follows(const struct dataflow *flow, const struct prim *map, int own, enum scalar_op op)
 {
-    if (map->kind != PRIM_MAP || map->expr_count != 3 || map->exprs[2].op != op ||
-        map->exprs[0].op != OP_LOAD || map->exprs[1].op != OP_LOAD)
-        return NULL;
-    int own = map->exprs[1].view.storage == projection->result, last = map->rank - 1;
-    const struct expr *other = &map->exprs[!own];
-    if (!walks_in_order(map, &map->exprs[own].view) || !walks_in_order(map, &map->out) ||
-        !is_temporary(flow, &map->out) || !usage_of(flow, &other->view)->constant ||
-        other->dtype != map->exprs[own].dtype)
-        return NULL;
+    int arity = scalar_op_info(op)->arity;
+    return map->kind == PRIM_MAP && map->expr_count == arity + 1 && map->exprs[arity].op == op &&
+           map->exprs[arity - 1].op == OP_LOAD && walks_in_order(map, &map->exprs[own].view) &&
+           walks_in_order(map, &map->out) && is_temporary(flow, &map->out);
+}
+
+/* What a load of `map` gives as [columns], if that is the same in each row; or NULL. */
+static struct value *by_column(const struct dataflow *flow, const struct prim *map,
+                               const struct expr *load, int64_t width)
+{
+    int last = map->rank - 1;
     for (int dim = 0; dim <= last; dim++)
-        if (other->view.strides[dim] != 0 &&
-            (dim < last || map->dims[dim].extent != width_of(projection)))
+        if (load->view.strides[dim] != 0 && (dim < last || map->dims[dim].extent != width))
             return NULL;
-    struct value *operand = seen_from(flow->lowering, map, other, last);
-    operand->shape.dims[0] = width_of(projection);
+    return v_expand(seen_from(flow->lowering, map, load,
+                              last >= 0 && load->view.strides[last] ? last : map->rank),
+                    SHAPE(width));
+}
+
+/* Of a scale that is the input's, found as the request runs, times the weights': the latter. */
+static struct value *weights_scale(const struct dataflow *flow, const struct value *scale,
+                                   struct projection *projection)
+{
+    const struct usage *usage = usage_of(flow, &scale->view);
+    const struct prim *map = usage->writers == 1 ? flow->prims[usage->writer] : NULL;
+    if (!map || map->kind != PRIM_MAP || map->expr_count != 3 || map->exprs[2].op != OP_MUL ||
+        map->exprs[1].op != OP_LOAD || !walks_in_order(map, &map->out) ||
+        prim_size(map) != (scale->view.strides[0] == 1 ? width_of(projection) : 1) ||
+        scale->view.strides[0] < 0)
+        return NULL;
+    const struct expr *left = &map->exprs[0], *right = &map->exprs[1];
+    struct range range = view_range(map, &left->view);
+    if (range.first != range.last || usage_of(flow, &left->view)->writer >= projection->place ||
+        !usage_of(flow, &right->view)->constant)
+        return NULL;
+    struct value *operand = by_column(flow, map, right, width_of(projection));
+    projection->left_scale = operand ? seen_from(flow->lowering, map, left, map->rank) : NULL;
     return operand;
+}
+
+/* Whether `map` is that step of the projection. Notes its operand. */
+static bool take_step(const struct dataflow *flow, const struct prim *map,
+                      struct projection *projection, enum step step)
+{
+    if (step == STEP_CAST)
+        return follows(flow, map, 0, OP_CAST) && map->exprs[1].dtype == DTYPE_FLOAT32;
+    int own = map->expr_count > 1 && map->exprs[1].view.storage == projection->result;
+    if (!follows(flow, map, own, step_ops[step]) || map->exprs[0].dtype != map->exprs[1].dtype ||
+        (step == STEP_DEQUANTIZE && !projection->step_places[STEP_CAST]))
+        return false;
+    struct value *operand = by_column(flow, map, &map->exprs[!own], width_of(projection));
+    if (operand && !usage_of(flow, &operand->view)->constant)
+        operand = step == STEP_DEQUANTIZE ? weights_scale(flow, operand, projection) : NULL;
+    projection->operands[step] = operand;
+    return operand != NULL;
 }
 
 /* Users come last first, and so a sole reader before the writer. */
 static void follow_steps(const struct dataflow *flow, const struct users *users,
                          struct projection *projection)
 {
-    for (int step = 0; step < STEPS && 3 + step < flow->limits->bindings; step++) {
+    int bindings = 3;
+    for (int step = 0; step < STEPS && bindings < flow->limits->bindings; step++) {
         int place = users[projection->result->id].first->place;
         if (flow->usage[projection->result->id].readers != 1)
             return;
-        projection->operands[step] =
-            step_operand(flow, flow->prims[place], projection, step_ops[step]);
+        if (!take_step(flow, flow->prims[place], projection, (enum step)step))
+            continue;
         projection->step_places[step] = place;
-        if (projection->operands[step])
-            projection->result = flow->prims[place]->out.storage;
+        projection->result = flow->prims[place]->out.storage;
+        bindings += step != STEP_CAST;
     }
 }
 
@@ -187,6 +234,15 @@ static bool same_but_for_columns(const struct prim *a, const struct prim *b)
     return same;
 }
 
+static bool dequantized_alike(const struct projection *a, const struct projection *b)
+{
+    const struct value *one = a->left_scale, *other = b->left_scale;
+    if (!a->step_places[STEP_CAST] != !b->step_places[STEP_CAST] || !one != !other)
+        return false;
+    return !one ||
+           (one->view.storage == other->view.storage && one->view.offset == other->view.offset);
+}
+
 /* What is too large for half a binding would be cut again, and fills the device as it is. */
 static bool has_room(const struct dataflow *flow, const struct projection_group *group,
                      const struct prim *prim)
@@ -198,13 +254,15 @@ static bool has_room(const struct dataflow *flow, const struct projection_group 
 }
 
 /* `latest` is the last group that reads the same storage. */
-static struct projection_group *group_for(const struct dataflow *flow, const struct prim *prim,
+static struct projection_group *group_for(const struct dataflow *flow,
+                                          const struct projection *projection,
                                           struct projection_group **latest)
 {
+    const struct prim *prim = flow->prims[projection->place];
     struct projection_group *group = *latest;
     for (int searched = 0; group && searched < MOST_SEARCHED; searched++, group = group->earlier)
         if (same_but_for_columns(flow->prims[group->members[0].place], prim) &&
-            has_room(flow, group, prim))
+            dequantized_alike(&group->members[0], projection) && has_room(flow, group, prim))
             return group;
     group = LOWER_NEW(flow->lowering, struct projection_group, 1);
     group->earlier = *latest;
@@ -229,7 +287,7 @@ static struct projection_group **find_groups(struct dataflow *flow, const struct
         if (!readers_allow(flow, users, &projection))
             continue;
         int input = prim->exprs[prim->roots[ROOT_LEFT]].view.storage->id;
-        struct projection_group *group = group_for(flow, prim, &by_input[input]);
+        struct projection_group *group = group_for(flow, &projection, &by_input[input]);
         group->members[group->count++] = projection;
         group->columns += width_of(&projection);
         if (group->count != 2)
@@ -284,6 +342,9 @@ static struct value *multiply_all(struct dataflow *flow, const struct projection
 /* Members without the step get an operand that changes nothing, not even the sign of a zero. */
 static struct value *apply_step(struct value *x, const struct projection_group *group, int step)
 {
+    const struct projection *first = &group->members[0];
+    if (step == STEP_CAST)
+        return first->step_places[step] ? v_cast(x, DTYPE_FLOAT32) : x;
     struct value *operands[MOST_MERGED];
     bool needed = false;
     for (int i = 0; i < group->count; i++) {
@@ -294,7 +355,13 @@ static struct value *apply_step(struct value *x, const struct projection_group *
             operands[i] =
                 v_expand(v_like(x, step_ops[step] == OP_ADD ? -0.0 : 1), SHAPE(width_of(member)));
     }
-    return needed ? v_binary(step_ops[step], x, v_concat(operands, group->count, 0)) : x;
+    if (!needed)
+        return x;
+    struct value *joined = v_concat(operands, group->count, 0);
+    if (step == STEP_DEQUANTIZE &&
+        first->left_scale) /* At full size, to be part of the epilogue. */
+        joined = v_mul(v_expand(first->left_scale, x->shape), joined);
+    return v_binary(step_ops[step], x, joined);
 }
 
 static void replace_member(struct dataflow *flow, const struct users *users,
@@ -302,7 +369,7 @@ static void replace_member(struct dataflow *flow, const struct users *users,
 {
     flow->prims[member->place] = NULL;
     for (int step = 0; step < STEPS; step++)
-        if (member->operands[step])
+        if (member->step_places[step])
             flow->prims[member->step_places[step]] = NULL;
     for (const struct user_link *user = users[member->result->id].first; user; user = user->next)
         if (flow->prims[user->place])

@@ -12,12 +12,12 @@ static bool is_scattered(const struct prim *prim)
     return prim->roots[ROOT_PLACE] != NO_EXPR;
 }
 
-/* A small result of one map, all of whose operands stay as they are. */
+/* The result of one map, all of whose operands stay as they are. */
 static bool may_merge(const struct dataflow *flow, const struct prim *prim, const bool *scattered)
 {
     const struct usage *usage = usage_of(flow, &prim->out);
     if (prim->kind != PRIM_MAP || is_scattered(prim) || usage->writers != 1 || usage->exported ||
-        usage->constant || prim->out.storage->count > LARGEST_KEPT)
+        usage->constant)
         return false;
     for (int i = 0; i < prim->expr_count; i++)
         if (expr_reads(&prim->exprs[i]) && scattered[prim->exprs[i].view.storage->id])
@@ -95,7 +95,20 @@ static void redirect_reads(struct dataflow *flow, struct prim *prim, struct stor
     count_reads(flow, prim, 1);
 }
 
-void merge_repeats(struct dataflow *flow)
+static bool is_small(const struct dataflow *flow, const struct prim *map)
+{
+    (void)flow;
+    return map->out.storage->count <= LARGEST_KEPT;
+}
+
+static bool is_pinned(const struct dataflow *flow, const struct prim *map)
+{
+    const struct usage *usage = usage_of(flow, &map->out);
+    return usage->pins == usage->readers;
+}
+
+static void merge_those(struct dataflow *flow,
+                        bool (*wanted)(const struct dataflow *, const struct prim *))
 {
     struct lowering *lowering = flow->lowering;
     struct storage **firsts = LOWER_NEW(lowering, struct storage *, lowering->storage_count);
@@ -109,11 +122,22 @@ void merge_repeats(struct dataflow *flow)
         if (!prim)
             continue;
         redirect_reads(flow, prim, firsts);
-        const struct prim *first = may_merge(flow, prim, scattered) ? recall(&recent, prim) : prim;
+        const struct prim *first =
+            wanted(flow, prim) && may_merge(flow, prim, scattered) ? recall(&recent, prim) : prim;
         if (first == prim)
             continue;
         firsts[prim->out.storage->id] = first->out.storage;
         count_reads(flow, prim, -1);
         flow->prims[place] = NULL;
     }
+}
+
+void merge_repeats(struct dataflow *flow)
+{
+    merge_those(flow, is_small);
+}
+
+void merge_repeated_factors(struct dataflow *flow)
+{
+    merge_those(flow, is_pinned);
 }

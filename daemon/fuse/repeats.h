@@ -6,5 +6,7 @@
 
 /* After fusion, which a result with more readers would hinder. */
 void merge_repeats(struct dataflow *flow);
+/* Before it, for those of any size that must be stored anyway, as the operands of products must. */
+void merge_repeated_factors(struct dataflow *flow);
 
 #endif

@@ -124,7 +124,8 @@ void fuse_rows(struct dataflow *flow)
         if (flow->prims[place])
             drop_if_unread(flow, place);
         struct prim *prim = flow->prims[place];
-        if (!prim || prim->kind != PRIM_MAP || prim->roots[ROOT_PLACE] != NO_EXPR)
+        if (!prim || prim->kind != PRIM_MAP || prim->roots[ROOT_PLACE] != NO_EXPR ||
+            prim_only_finds_peaks(prim))
             continue;
         const struct view *spread = spread_fold(flow, prim);
         if (spread)

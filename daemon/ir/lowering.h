@@ -30,6 +30,7 @@ struct lowering {
 
     struct prim *first_prim, *last_prim;
     struct storage *storages; /* The newest first. */
+    struct storage *peaks;    /* One for all, so that one write clears them. */
     int prim_count, storage_count;
     struct fault *faults;
     int fault_count, fault_capacity;

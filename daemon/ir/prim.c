@@ -232,7 +232,7 @@ bool prim_loops(const struct prim *prim)
 
 int prim_bindings(const struct prim *prim)
 {
-    int count = 1 + prim_has_faults(prim);
+    int count = 1 + prim_has_faults(prim) + (prim->peaks.storage && !prim_only_finds_peaks(prim));
     for (int i = 0; i < prim->expr_count; i++)
         count += expr_needs_binding(prim, &prim->exprs[i]);
     return count;

@@ -22,6 +22,7 @@ enum source {
     SOURCE_HOST,     /* Known while planning: a weight, or the result of shape arithmetic. */
     SOURCE_INDEX,    /* Takes no memory: each element is its own index. */
     SOURCE_ENTROPY,  /* Two words for each `enum entropy`. */
+    SOURCE_PEAKS,    /* Pairs of floats that start as 0, and that primitives raise: see `peaks`. */
 };
 
 /* What a key for random numbers follows from. */
@@ -171,6 +172,9 @@ struct prim {
     int rank;
     struct dim dims[MAX_DIMS];
     struct view out;
+    /* If it has a storage: a pair there is raised to the most of -RESULT, and of RESULT. A map
+     * that has this as its `out` too stores nothing. */
+    struct view peaks;
     int roots[ROOT_COUNT];
     int expr_count, expr_capacity;
     struct expr *exprs;
@@ -215,6 +219,11 @@ static inline bool prim_is_factor(const struct prim *prim, int expr)
 static inline bool prim_stores_throughout(const struct prim *prim)
 {
     return prim->kind == PRIM_SCAN || prim->kind == PRIM_ROW;
+}
+
+static inline bool prim_only_finds_peaks(const struct prim *prim)
+{
+    return prim->out.storage == prim->peaks.storage;
 }
 
 /* 1 for NO_DIM. */

@@ -124,6 +124,25 @@ struct value *v_reduce(enum scalar_op op, struct value *x, unsigned axes)
     return reduce(op, x, axes, floats ? LONGEST_ROW : LONGEST_FOLD);
 }
 
+struct value *v_peaks(struct value *x)
+{
+    struct lowering *lowering = x->lowering;
+    if (!lowering->peaks)
+        lowering->peaks = lower_storage(lowering, SOURCE_PEAKS, DTYPE_FLOAT32, 0);
+    struct value *pair = value_of(lowering, lowering->peaks, DTYPE_FLOAT32, SHAPE(2));
+    pair->view.offset = lowering->peaks->count;
+    lowering->peaks->count += 2;
+
+    x = v_permute(v_cast(x, DTYPE_FLOAT32), layout_like(x).axes);
+    struct prim *prim = prim_begin(PRIM_MAP, v_expand(v_select(pair, 0, 0), x->shape));
+    prim->out.span = 2;
+    prim->out.step = 1;
+    prim->peaks = prim->out;
+    prim->roots[ROOT_RESULT] = prim_load(prim, x);
+    prim_finish(lowering, prim);
+    return pair;
+}
+
 void lower_long_fold(const struct prim *prim)
 {
     const struct long_fold *fold = prim->long_fold;

@@ -178,6 +178,11 @@ struct value *v_pad(struct value *x, const int64_t *before, const int64_t *after
 
 /* Over a set of AXIS() bits, which stay with size 1. An empty fold gives the op's identity. */
 struct value *v_reduce(enum scalar_op op, struct value *x, unsigned axes);
+/*
+ * float32 [2]: the most of -x and of x over all its floats, and at least 0. A NaN makes one of them
+ * NaN. Whatever computes x finds them on its way, so they take no pass of their own.
+ */
+struct value *v_peaks(struct value *x);
 /* Removes axes of size 1. */
 struct value *v_squeeze(struct value *x, unsigned axes);
 

@@ -88,7 +88,10 @@ static void bind_operands(struct planner *planner, struct launch *launch)
     int place = prim->roots[ROOT_PLACE];
     bool vec4 = (place == NO_EXPR || !launch->varies[place]) &&
                 lanes_are_a_vec4(launch, &prim->out, ACCESS_WRITE);
-    launch->out = bind_view(planner, launch, &prim->out, vec4, ACCESS_WRITE);
+    if (!prim_only_finds_peaks(prim))
+        launch->out = bind_view(planner, launch, &prim->out, vec4, ACCESS_WRITE);
+    if (prim->peaks.storage)
+        launch->peaks = bind_view(planner, launch, &prim->peaks, false, ACCESS_WRITE);
     if (!prim_has_faults(prim))
         return;
     int status = status_region(planner);

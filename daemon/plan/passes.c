@@ -64,6 +64,7 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     survey_prims(flow, &end);
     fuse_attention(flow);
     survey_prims(flow, &end);
+    merge_repeated_factors(flow);
     fuse_decoding(flow);
     survey_prims(flow, &end);
     merge_projections(flow);
@@ -75,6 +76,7 @@ static struct segment_end make_dataflow(struct dataflow *flow, const struct segm
     relocate_storages(flow);
     merge_repeats(flow);
     update_ports(flow);
+    fuse_peaks(flow);
     if (trace)
         print_fused(trace, flow);
     return end;

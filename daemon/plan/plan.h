@@ -18,7 +18,7 @@ enum region_kind {
     REGION_TEMPORARY,
     REGION_PORT,    /* Filled from the request before the first dispatch. */
     REGION_ENTROPY, /* Filled with the keys of `enum entropy`. */
-    REGION_STATUS,  /* Filled with zeros. */
+    REGION_ZEROS,   /* Filled with zeros: the status, and peaks. */
     REGION_WEIGHT,  /* A buffer of its own, shared by all requests. */
 };
 

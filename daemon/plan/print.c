@@ -12,11 +12,9 @@ static const char *op_name(enum scalar_op op)
 
 static void print_storage(FILE *out, const struct storage *storage)
 {
-    static const char *const sources[] = {[SOURCE_COMPUTED] = "t",
-                                          [SOURCE_PORT] = "in",
-                                          [SOURCE_HOST] = "k",
-                                          [SOURCE_INDEX] = "index",
-                                          [SOURCE_ENTROPY] = "key"};
+    static const char *const sources[] = {
+        [SOURCE_COMPUTED] = "t",  [SOURCE_PORT] = "in",     [SOURCE_HOST] = "k",
+        [SOURCE_INDEX] = "index", [SOURCE_ENTROPY] = "key", [SOURCE_PEAKS] = "peaks"};
     (void)fprintf(out, "%s%d", sources[storage->source], storage->id);
 }
 
@@ -62,7 +60,7 @@ static void print_prim(FILE *out, const struct prim *prim, const char *note)
             (void)fprintf(out, "%s of ", op_name(prim->fold));
         print_expr(out, prim, prim->roots[root], DEEPEST);
     }
-    (void)fprintf(out, "%s\n", note);
+    (void)fprintf(out, "%s%s\n", prim->peaks.storage ? "; peaks" : "", note);
 }
 
 void print_lowered(FILE *out, const struct lowering *lowering)
@@ -96,7 +94,7 @@ static void print_dispatch(FILE *out, const struct dispatch *dispatch)
 
 void print_plan(FILE *out, const struct plan *plan)
 {
-    static const char *const kinds[] = {"temporary", "input", "entropy", "status", "weight"};
+    static const char *const kinds[] = {"temporary", "input", "entropy", "zeros", "weight"};
     (void)fprintf(out, "Regions, in %zu bytes for each request\n", plan->request_bytes);
     for (int id = 0; id < plan->region_count; id++) {
         const struct region *region = &plan->regions[id];

@@ -24,6 +24,8 @@ static enum region_kind kind_of(const struct storage *storage, const struct usag
         return REGION_WEIGHT;
     if (storage->source == SOURCE_PORT)
         return REGION_PORT;
+    if (storage->source == SOURCE_PEAKS)
+        return REGION_ZEROS;
     return storage->source == SOURCE_ENTROPY ? REGION_ENTROPY : REGION_TEMPORARY;
 }
 
@@ -67,7 +69,7 @@ int status_region(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     if (plan->status == NO_REGION) {
-        plan->status = add_region(planner, REGION_STATUS, DTYPE_INT32, STATUS_WORDS, 0);
+        plan->status = add_region(planner, REGION_ZEROS, DTYPE_INT32, STATUS_WORDS, 0);
         plan->regions[plan->status].exported = true;
     }
     return plan->status;

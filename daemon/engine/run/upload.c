@@ -19,7 +19,7 @@ static const struct resident *resident_for(const struct task *task, const struct
 static void fill(struct task *task, const struct region *region, size_t from, size_t to,
                  void *stored)
 {
-    if (region->kind == REGION_STATUS) {
+    if (region->kind == REGION_ZEROS) {
         memset(stored, 0, to - from);
     } else if (region->kind == REGION_ENTROPY) {
         task_entropy(task, stored);

@@ -113,7 +113,7 @@ static bool suits(const struct prim *prim, const struct device_limits *limits)
 {
     if (prim->rank < 2 || prim->dims[prim->rank - 1].extent < NARROWEST_ROW ||
         prim->roots[ROOT_PLACE] != NO_EXPR || prim->expr_count == MAX_EXPRS ||
-        !reads_across(prim) || !can_have_lanes(prim) ||
+        prim_only_finds_peaks(prim) || !reads_across(prim) || !can_have_lanes(prim) ||
         (!has_shared_memory(limits) && root_cost(prim, ROOT_RESULT) > COSTLIEST_REPEATED))
         return false;
     struct crossing crossing = find_crossing(prim, limits);

@@ -52,12 +52,11 @@ struct quantized quantize_to_fit(struct value *x)
 {
     v_expect(x, FLOATS, "the input");
     x = v_cast(x, DTYPE_FLOAT32);
-    unsigned all = axes_from(x, 0);
-    struct value *low = v_with(OP_MIN, v_squeeze(v_reduce(OP_MIN, x, all), all), 0);
-    struct value *high = v_with(OP_MAX, v_squeeze(v_reduce(OP_MAX, x, all), all), 0);
-    struct value *scale = v_where(v_binary(OP_EQUAL, low, high), v_like(x, 1),
-                                  v_with(OP_DIV, v_sub(high, low), UINT8_MAX));
-    struct value *zero = quantize(v_unary(OP_NEG, low), scale, NULL, DTYPE_UINT8);
+    struct value *peaks = v_peaks(x), *below = v_select(peaks, 0, 0);
+    struct value *range = v_add(v_select(peaks, 0, 1), below);
+    struct value *scale =
+        v_where(v_with(OP_EQUAL, range, 0), v_like(x, 1), v_with(OP_DIV, range, UINT8_MAX));
+    struct value *zero = quantize(below, scale, NULL, DTYPE_UINT8);
     return (struct quantized){quantize(x, scale, zero, DTYPE_UINT8), scale, zero};
 }
 

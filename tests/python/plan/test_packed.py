@@ -196,3 +196,38 @@ def test_special_weights_keep_their_values(device):
     nodes = [node("Cast", "w", "v", to=1), node("MatMul", "x v", "y")]
     model = graph_model(nodes, {"x": x}, ["y"], {"w": w})
     device.check_model(model, {"x": x}, expected=[w[3:4].astype(np.float32)], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("source", ["an input", "a product", "NaN"])
+def test_dynamic_range_is_found_on_the_way(device, source):
+    """The product's last lanes are past its columns, and must not count."""
+    x, weights = whole(5, 8, low=1), {"w": whole(8, 7, low=1), "b": np.float32(-40)}
+    nodes = [node("MatMul", "x w", "p"), node("Add", "p b", "t")]
+    nodes += [node("DynamicQuantizeLinear", "x" if source == "an input" else "t", "y s z")]
+    if source != "NaN":
+        model = graph_model(nodes, {"x": x}, ["y", "s", "z"], weights)
+        device.check_model(model, {"x": x}, rtol=0, atol=0)
+        return
+    x[3, 1] = np.nan
+    assert np.isnan(device.run(graph_model(nodes, {"x": x}, ["s"], weights), {"x": x})[0])
+
+
+def test_quantised_projections_merge(device, tmp_path):
+    feeds, weights = {"x": whole(6, 32)}, {}
+    nodes = [node("Neg", "x", "t"), node("DynamicQuantizeLinear", "t", "q s z")]
+    for seed, name in enumerate("ab"):
+        weights[f"w{name}"] = whole(32, 16, low=-64, high=64, dtype=np.int8, seed=seed)
+        weights[f"s{name}"] = powers(16) if seed else np.float32(0.25)
+        weights[f"b{name}"] = whole(16, seed=seed)
+        nodes += [
+            node("MatMulInteger", f"q w{name} z", f"i{name}"),
+            node("Mul", f"s s{name}", f"m{name}"),
+            node("Cast", f"i{name}", f"f{name}", to=1),
+            node("Mul", f"f{name} m{name}", f"p{name}"),
+            node("Add", f"p{name} b{name}", name),
+        ]
+    model = graph_model([*nodes, node("Gemm", "a b", "y", transB=1)], feeds, ["y"], weights)
+    device.check_model(model, feeds, rtol=1e-5, atol=1)
+    kernels = re.findall(r"([a-z]+)\w*-[0-9a-f]{16}", planned(model, "amd", tmp_path))
+    assert kernels.count("matmul") == 2
+    assert "reduce" not in kernels
