@@ -20,6 +20,7 @@ struct question {
     float tolerance; /* Relative. */
     bool indexed;    /* The second operand is of integers. */
     int opset;       /* If not OPSET. */
+    bool packed;     /* The second operand is a constant of bytes, which a Cast widens. */
 };
 
 static float operand(int which, int64_t at)
@@ -171,6 +172,7 @@ static const struct question questions[] = {
     {"MatMul", product, {{2, {20, 136}}, {2, {136, 36}}}, {2, {20, 36}}},
     {"MatMul", product, {{2, {1, 320}}, {2, {320, 32}}}, {2, {1, 32}}},
     {"MatMul", product, {{2, {6, 8}}, {2, {8, 8}}}, {2, {6, 8}}},
+    {"MatMul", product, {{2, {1, 64}}, {2, {64, 32}}}, {2, {1, 32}}, .packed = true},
     {"Softmax", softmax, {{2, {6, 200}}}, {2, {6, 200}}, .tolerance = 1e-4F},
     {"Attention",
      attended,
@@ -202,7 +204,8 @@ enum {
 };
 
 struct parts {
-    struct node nodes[QUESTIONS];
+    struct node nodes[2 * QUESTIONS]; /* Casts, which end where the questions' own begin. */
+    int cast_count;
     struct slot slots[MAX_SLOTS];
     struct declaration declarations[MAX_SLOTS];
     int ids[MAX_SLOTS];
@@ -222,7 +225,7 @@ static void add_nodes(struct graph *graph, struct parts *parts)
 {
     for (int i = 0; i < QUESTIONS; i++) {
         const struct question *asked = &questions[i];
-        parts->nodes[i] = (struct node){
+        parts->nodes[QUESTIONS + i] = (struct node){
             "",
             "",
             asked->op,
@@ -235,28 +238,70 @@ static void add_nodes(struct graph *graph, struct parts *parts)
     }
     for (int i = 0; i < QUESTIONS; i++) {
         const struct question *asked = &questions[i];
-        struct node *node = &parts->nodes[i];
+        struct node *node = &parts->nodes[QUESTIONS + i];
         node->inputs = add_slot(graph, parts, "first", DTYPE_FLOAT32, asked->operands[0]);
         node->input_count = 1;
-        while (node->input_count < MAX_OPERANDS && asked->operands[node->input_count].rank)
+        while (!asked->packed && node->input_count < MAX_OPERANDS &&
+               asked->operands[node->input_count].rank)
             add_slot(graph, parts, "other", asked->indexed ? DTYPE_INT32 : DTYPE_FLOAT32,
                      asked->operands[node->input_count++]);
     }
+}
+
+static const struct attribute to_float = INTS("to", false, 1, 1);
+
+/* After all the graph's inputs. */
+static bool add_packed_operand(struct graph *graph, struct parts *parts, int question)
+{
+    struct shape shape = questions[question].operands[1];
+    size_t count = (size_t)shape_count(&shape);
+    struct constant *constant = ARENA_NEW(&graph->arena, struct constant, 1);
+    uint8_t *bytes = ARENA_NEW(&graph->arena, uint8_t, count);
+    int *inputs = ARENA_NEW(&graph->arena, int, 2);
+    if (!constant || !bytes || !inputs)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)operand(1, (int64_t)i);
+    *constant = (struct constant){{DTYPE_UINT8, shape, bytes}, hash_bytes(bytes, count)};
+    const int *narrow = add_slot(graph, parts, "bytes", DTYPE_UINT8, shape);
+    const int *wide = add_slot(graph, parts, "other", DTYPE_FLOAT32, shape);
+    parts->slots[*narrow].constant = constant;
+    parts->nodes[QUESTIONS - ++parts->cast_count] = (struct node){
+        "", "", "Cast", OPSET, 1, 1, 1, .inputs = narrow, .outputs = wide, .attributes = &to_float};
+
+    struct node *node = &parts->nodes[QUESTIONS + question];
+    inputs[0] = node->inputs[0];
+    inputs[node->input_count++] = *wide;
+    node->inputs = inputs;
+    return true;
+}
+
+static bool add_block(struct graph *graph, struct parts *parts)
+{
+    add_nodes(graph, parts);
+    int input_count = graph->slot_count - QUESTIONS;
+    for (int i = 0; i < QUESTIONS; i++)
+        if (questions[i].packed && !add_packed_operand(graph, parts, i))
+            return false;
+    graph->main = (struct block){QUESTIONS + parts->cast_count,
+                                 input_count,
+                                 QUESTIONS,
+                                 parts->nodes + QUESTIONS - parts->cast_count,
+                                 parts->ids + QUESTIONS,
+                                 parts->ids};
+    return true;
 }
 
 struct graph *known_answers_graph(struct error *error)
 {
     struct graph *graph = graph_create();
     struct parts *parts = graph ? ARENA_NEW(&graph->arena, struct parts, 1) : NULL;
-    if (!parts) {
+    if (!parts || !add_block(graph, parts)) {
         graph_release(graph);
         error_no_memory(error);
         return NULL;
     }
-    add_nodes(graph, parts);
     graph->slots = parts->slots;
-    graph->main = (struct block){QUESTIONS,    graph->slot_count - QUESTIONS, QUESTIONS,
-                                 parts->nodes, parts->ids + QUESTIONS,        parts->ids};
     graph->outputs = parts->declarations;
     graph->inputs = parts->declarations + QUESTIONS;
     graph->is_model = true;
@@ -288,9 +333,9 @@ struct task *known_answers_task(struct graph *graph, struct variants variants, s
     struct task_tensor inputs[MAX_SLOTS] = {0};
     struct wanted_output outputs[QUESTIONS];
     for (int i = 0; i < QUESTIONS; i++) {
-        const struct node *node = &graph->main.nodes[i];
+        const struct node *node = &graph->main.nodes[graph->main.node_count - QUESTIONS + i];
         outputs[i] = (struct wanted_output){i};
-        for (int which = 0; which < node->input_count; which++) {
+        for (int which = 0; which < node->input_count - questions[i].packed; which++) {
             int slot = node->inputs[which];
             if (!make_operand(graph, slot, which, &inputs[slot - QUESTIONS].tensor)) {
                 error_no_memory(error);

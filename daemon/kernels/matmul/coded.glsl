@@ -38,7 +38,8 @@ Codes codes_at(int top, int step, const int count)
 {
     int first = FIRST_STEP + step, third = first + 2;
     uvec4 low = FIELD_WORDS(top, 0, first, CODES_BITS, count);
-    return Codes(low, count * CODES_BITS > 32 ? FIELD_WORDS(top, 0, third, CODES_BITS, 2) : low);
+    uvec4 high = count * CODES_BITS > 32 ? FIELD_WORDS(top, 0, third, CODES_BITS, 2) : low;
+    return Codes(low ^ FLIP, high ^ FLIP);
 }
 
 // The weights of the k-th of those steps.

@@ -43,6 +43,8 @@ int wide_tile_vec4s(const struct prim *prim)
 struct tile small_tile(const struct prim *prim, const struct device_limits *limits)
 {
     int most = limits->registers < REGISTERS_FOR_FOUR_ROWS ? 3 : 4;
+    if (most == 3 && prim->coding && dtype_is_float(prim->coding->fields[FIELD_CODES].dtype))
+        most = 2; /* Widening floats takes a row's registers. */
     int rows = prim_extent(prim, ROLE_ROW) == 1 ? 1 : most;
     return (struct tile){rows, vec4s_in_registers(prim, limits), 1, 1, 1};
 }

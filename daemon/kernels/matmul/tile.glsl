@@ -154,6 +154,8 @@ void finish_tile(int row, int column)
             EACH_VEC4(FINISH_VEC4, 0)
 #if TILE_ROWS > 1
             sums[0] = sums[1];
+#endif
+#if TILE_ROWS > 2
             sums[1] = sums[2];
 #endif
 #if TILE_ROWS > 3
