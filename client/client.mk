@@ -1,7 +1,8 @@
 # libtkclient, tkctl, the examples and the demo.
 SONAME := libtkclient.so.1
+PICTURE_PACKAGES := libjpeg libpng libwebpdemux libwebp
 CLIENT_CPPFLAGS = $(COMMON_CPPFLAGS) -Iclient/lib \
-	$(shell pkg-config --cflags $(MSGPACK) 2>/dev/null) $(CPPFLAGS)
+	$(shell pkg-config --cflags $(MSGPACK) $(PICTURE_PACKAGES) 2>/dev/null) $(CPPFLAGS)
 CLIENT_LIBS = $(shell pkg-config --libs $(MSGPACK))
 LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*.c client/lib/*/*.c))
 CLIENT_OBJECTS := $(LIBRARY_OBJECTS) $(PROTO_OBJECTS)
@@ -36,14 +37,15 @@ $(BUILD)/libtkclient.a: $(BUILD)/obj/tkclient.o
 	$(AR) rcs $@ $^
 
 $(BUILD)/tkctl: $(CLI_OBJECTS) $(BUILD)/libtkclient.a
-	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) $(shell pkg-config --libs jansson stb) -lm -o $@
+	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) \
+		$(shell pkg-config --libs jansson $(PICTURE_PACKAGES)) -lm -o $@
 
 # Built as a user's program would be: with the public header and the shared library alone.
 $(BUILD)/examples/%: client/examples/%.c client/lib/tkclient.h $(BUILD)/libtkclient.so
 	@mkdir -p $(@D)
 	$(CC) -Iclient/lib $(TK_CFLAGS) $(LDFLAGS) $< -L$(BUILD) -ltkclient $(EXAMPLE_LIBS) \
 		-Wl,-rpath,'$$ORIGIN/..' -o $@
-$(BUILD)/examples/classify: private EXAMPLE_LIBS = $(shell pkg-config --libs stb) -lm
+$(BUILD)/examples/classify: private EXAMPLE_LIBS = $(shell pkg-config --libs libjpeg libpng)
 
 demo: ## Install missing packages, build, and show ops, a model and a load test
 	@.ci/install-packages build
@@ -52,7 +54,7 @@ demo: ## Install missing packages, build, and show ops, a model and a load test
 	@client/demo/demo.sh $(BUILD)
 
 $(BUILD)/tests/test_tkctl_formats: $(call objects,$(patsubst %,client/cli/%.c,tensor/array \
-	tensor/literal tensor/npy core/text core/cli output/labels \
+	tensor/literal tensor/npy core/text core/cli output/labels output/label_table \
 	measure/histogram))
 $(BUILD)/tests/test_tkctl_pictures $(BUILD)/tests/test_examples: private TEST_LIBS += \
 	$(shell pkg-config --libs stb)

@@ -1,14 +1,17 @@
 /*
  * Classifies a JPEG or PNG picture with an ImageNet model that takes float32 [1, 3, 224, 224].
  *
- *     cc classify.c -o classify $(pkg-config --cflags --libs tkclient stb)
+ *     cc classify.c -o classify $(pkg-config --cflags --libs tkclient libjpeg libpng)
  *     tkctl load resnet18.onnx
  *     ./classify resnet18 cat.jpg
  */
-#include <stb/stb_image.h>
+#include <png.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tkclient.h>
+
+#include <jpeglib.h> /* After stdio.h. */
 
 enum {
     SIDE = 224,
@@ -16,6 +19,42 @@ enum {
 };
 
 typedef float planes[CHANNELS][SIDE][SIDE];
+
+/* Both give rows of RGB to be freed, or NULL. */
+static unsigned char *decode_png(FILE *file, size_t *width, size_t *height)
+{
+    png_image png = {.version = PNG_IMAGE_VERSION};
+    if (!png_image_begin_read_from_stdio(&png, file))
+        return NULL;
+    png.format = PNG_FORMAT_RGB;
+    *width = png.width;
+    *height = png.height;
+    unsigned char *pixels = calloc(*height, *width * CHANNELS);
+    if (pixels && png_image_finish_read(&png, NULL, pixels, 0, NULL))
+        return pixels;
+    png_image_free(&png);
+    free(pixels);
+    return NULL;
+}
+
+/* On an error, libjpeg prints it and exits. */
+static unsigned char *decode_jpeg(FILE *file, size_t *width, size_t *height)
+{
+    struct jpeg_error_mgr errors;
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    jpeg_create_decompress(&jpeg);
+    jpeg_stdio_src(&jpeg, file);
+    jpeg_read_header(&jpeg, TRUE);
+    jpeg.out_color_space = JCS_RGB;
+    jpeg_start_decompress(&jpeg);
+    *width = jpeg.output_width;
+    *height = jpeg.output_height;
+    unsigned char *pixels = calloc(*height, *width * CHANNELS);
+    for (size_t y = 0; pixels && y < *height; y++)
+        jpeg_read_scanlines(&jpeg, &(JSAMPROW){pixels + y * *width * CHANNELS}, 1);
+    jpeg_destroy_decompress(&jpeg);
+    return pixels;
+}
 
 /* The mean of one channel over a square of the picture, from 0 to 1. */
 static float square_mean(const unsigned char *corner, size_t width, size_t side)
@@ -32,10 +71,17 @@ static float square_mean(const unsigned char *corner, size_t width, size_t side)
 static bool read_picture(const char *path, planes input)
 {
     static const float mean[] = {0.485F, 0.456F, 0.406F}, std[] = {0.229F, 0.224F, 0.225F};
-    int width, height;
-    unsigned char *pixels = stbi_load(path, &width, &height, NULL, CHANNELS);
+    FILE *file = fopen(path, "rb");
+    if (!file) {
+        perror(path);
+        return false;
+    }
+    size_t width, height;
+    bool is_jpeg = ungetc(getc(file), file) == 0xff;
+    unsigned char *pixels = (is_jpeg ? decode_jpeg : decode_png)(file, &width, &height);
+    fclose(file);
     if (!pixels) {
-        fprintf(stderr, "classify: %s: %s\n", path, stbi_failure_reason());
+        fprintf(stderr, "classify: %s cannot be read as JPEG or PNG\n", path);
         return false;
     }
     size_t crop = width < height ? width : height, step = crop > SIDE ? crop / SIDE : 1;
@@ -48,7 +94,7 @@ static bool read_picture(const char *path, planes input)
                 input[c][y][x] = (square_mean(corner + c, width, step) - mean[c]) / std[c];
         }
     }
-    stbi_image_free(pixels);
+    free(pixels);
     return true;
 }
 

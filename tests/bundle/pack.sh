@@ -20,7 +20,8 @@ opened_libraries=(libEGL.so.1 libGLESv2.so.2 libOpenGL.so.0
 folder_for() {
     case ${1##*/} in
     ld-* | libc.* | libm.* | libdl.* | libpthread.* | librt.* | libresolv.* | libutil.*) echo glibc ;;
-    libuv.* | libmsgpack* | libepoxy.* | libprotobuf-c.* | libxxhash.* | libjansson.* | libstb.*) echo lib ;;
+    libuv.* | libmsgpack* | libepoxy.* | libprotobuf-c.* | libxxhash.* | libjansson.*) echo lib ;;
+    libjpeg.* | libpng* | libwebp* | libsharpyuv.*) echo lib ;;
     *) echo spare ;;
     esac
 }

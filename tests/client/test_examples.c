@@ -35,6 +35,8 @@ START_TEST(classify_reads_the_middle_of_a_picture)
         pixels[i][i % width / side == 1] = 255;
     ck_assert(stbi_write_png("flag.png", width, side, 3, pixels, 0));
     ck_assert_str_eq(tkctl_output("classify colours flag.png"), "class 1, score 2.43\n");
+    ck_assert(stbi_write_jpg("flag.jpg", width, side, 3, pixels, 100));
+    ASSERT_CONTAINS(tkctl_output("classify colours flag.jpg"), "class 1, score 2.4");
     assert_line_fails((struct failing_line){"classify absent flag.png", 1, "absent"});
     assert_line_fails((struct failing_line){"classify colours absent.png", 1, "absent.png"});
 }

@@ -2,12 +2,14 @@
 #include <string.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/detect.h"
 #include "client/cli/core/call.h"
 #include "client/cli/core/file.h"
 #include "client/cli/core/progress.h"
 #include "client/cli/core/text.h"
 #include "client/cli/output/outputs.h"
 #include "client/cli/picture/preprocess.h"
+#include "client/cli/workload/inputs.h"
 #include "client/cli/workload/workload.h"
 
 static bool run_once(struct cli *cli, const struct workload *workload,
@@ -15,6 +17,8 @@ static bool run_once(struct cli *cli, const struct workload *workload,
 {
     AUTO_REQUEST *request = workload_request(cli, workload, cli->client);
     AUTO_REPLY *reply = request ? cli_wait(cli, cli->client, request, RUNNING) : NULL;
+    if (reply && cli->detecting)
+        return detect_deliver(cli, workload, &classes->labels, input, reply);
     return reply && outputs_deliver(cli, classes, input, reply);
 }
 
@@ -42,7 +46,7 @@ static bool op(struct cli *cli)
 {
     AUTO_WORKLOAD workload = {0};
     struct classes classes;
-    if (!outputs_read_options(cli, &classes) ||
+    if (!outputs_check_options(cli) || !classes_read_options(cli, &classes) ||
         !workload_of_op(cli, cli->operands[0], 1, &workload))
         return false;
     if (run_once(cli, &workload, &classes, NULL))
@@ -85,13 +89,14 @@ static void report_skipped(const struct cli *cli, const char *input)
 /* A file that cannot be read costs only its own result. Each run has an arena to itself. */
 static bool run_for_each(struct cli *cli, struct workload *workload, const struct classes *classes)
 {
-    if (option_flag(cli, "output"))
-        return cli_misuse(cli, "--output is for one run, but the model's input is given %zu times",
-                          cli->operand_count - 1);
+    if (option_flag(cli, "output") || option_flag(cli, "draw"))
+        return cli_misuse(cli, "--%s is for one run, but the model's input is given %zu times",
+                          cli->detecting ? "draw" : "output", cli->operand_count - 1);
     struct arena lasting = cli->arena;
     bool stopped = false, skipped = false;
     for (size_t i = 1; !stopped && i < cli->operand_count; i++) {
         cli->arena = (struct arena){0};
+        cli->placement = NULL;
         bool read = workload_read_inputs(cli, &cli->operands[i], 1, false, workload);
         stopped = read ? !run_once(cli, workload, classes, cli->operands[i]) : cli->misused;
         if (stopped && !cli->misused)
@@ -112,12 +117,14 @@ static bool infer(struct cli *cli)
 {
     AUTO_WORKLOAD workload = {0};
     struct classes classes;
-    if (!outputs_read_options(cli, &classes) ||
+    if (!outputs_check_options(cli) ||
         !workload_of_model(cli, cli->operands[0], path_has_suffix(cli->operands[0], ".onnx"),
-                           &workload))
+                           &workload) ||
+        !detect_decide(cli, &workload) || !classes_read_options(cli, &classes))
         return false;
     size_t count = cli->operand_count - 1;
-    if (count > 1 && tk_length(tk_get(workload.description, "inputs")) == 1)
+    const tk_value *inputs = tk_get(workload.description, "inputs");
+    if (count > 1 && (tk_length(inputs) == 1 || (cli->detecting && inputs_ask_for_sides(inputs))))
         return run_for_each(cli, &workload, &classes);
     return workload_read_inputs(cli, cli->operands + 1, count, false, &workload) &&
            run_once(cli, &workload, &classes, NULL);
@@ -134,8 +141,8 @@ const struct command infer_command = {
     "A .json file may map the names of inputs to their values. A model that has one input is run\n"
     "for each INPUT in turn.\n\n"
     "  tkctl infer resnet.onnx *.jpg --labels classes.txt --top 3 --softmax\n"
-    "  tkctl infer yolo.onnx street.png --fit pad --range 0,1 -o boxes.npy\n"
+    "  tkctl infer yolo.onnx street.jpg --labels coco.txt --draw boxes.png\n"
     "  tkctl infer bert input_ids='[[101,7592,102]]' attention_mask=ones:1x3 -o hidden.npy\n",
-    .options = {model_options, picture_options, output_options, run_options},
+    .options = {model_options, picture_options, output_options, detector_options, run_options},
     .run = infer,
 };

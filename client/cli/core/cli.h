@@ -28,7 +28,9 @@ struct cli {
     size_t option_count;
 
     bool json;
+    bool detecting; /* The model's outputs are to be shown as boxes. */
     size_t pictures_read;
+    const struct placement *placement; /* Of this run's last picture, or NULL. */
     tk_client *client;
 };
 

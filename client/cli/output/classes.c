@@ -48,9 +48,11 @@ bool classes_check(struct cli *cli, const struct classes *classes, const struct 
 {
     return !classes->labels.names || classes->labels.count == class_count(scores) ||
            error_set(&cli->error, STATUS_INVALID_ARGUMENT,
-                     "%s has %zu labels, but the output %s%shas %zu classes",
+                     "%s has %zu labels, but the output %s%shas %zu classes%s",
                      option_text(cli, "labels"), classes->labels.count, scores->name,
-                     *scores->name ? " " : "", class_count(scores));
+                     *scores->name ? " " : "", class_count(scores),
+                     cli->placement && scores->rank > 1 ? "; for a detector, give --model-type"
+                                                        : "");
 }
 
 static int best_first(const void *left, const void *right)

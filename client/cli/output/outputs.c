@@ -11,7 +11,7 @@ const struct option output_options[] = {
     {"output", "[NAME=]FILE", "save the next or the named output as .npy; may be repeated", 'o'},
     {"all", NULL, "print every element, even of a large tensor"},
     {"top", "K", "print each row's K best classes (default: 5 with --labels or --softmax)"},
-    {"labels", "FILE", "the classes' names, a line each or as JSON"},
+    {"labels", "FILE", "the classes' names, a line each, or as CSV or JSON"},
     {"softmax", NULL, "give the best classes' scores as probabilities"},
     {0},
 };
@@ -27,7 +27,7 @@ struct array array_of_output(const tk_tensor *output)
     return array;
 }
 
-bool outputs_read_options(struct cli *cli, struct classes *classes)
+bool outputs_check_options(struct cli *cli)
 {
     static const char *const other_kinds[] = {".jpg", ".jpeg", ".png", ".json",
                                               ".txt", ".csv",  ".npz", ".onnx"};
@@ -40,7 +40,7 @@ bool outputs_read_options(struct cli *cli, struct classes *classes)
                     other_kinds[i]);
         }
     }
-    return classes_read_options(cli, classes);
+    return true;
 }
 
 static bool match(const char *given, const tk_reply *reply, const char **values)

@@ -9,7 +9,7 @@ extern const struct option output_options[];
 
 struct array array_of_output(const tk_tensor *output);
 
-bool outputs_read_options(struct cli *cli, struct classes *classes);
+bool outputs_check_options(struct cli *cli);
 /*
  * Matches each "NAME=VALUE" or "VALUE" of a repeated option with an output: the one of that name,
  * or the next. Returns the values in step with the outputs, or NULL.

@@ -33,10 +33,11 @@ static enum preset likely_preset(const struct cli *cli, const struct expectation
     if (!expected->has_shape || !dtype_is_float(expected->array.dtype) || has_own_levels(cli) ||
         option_flag(cli, "normalize"))
         return NO_PRESET;
+    bool is_imagenet = channels == 3 && !cli->detecting;
     if (cli->pictures_read == 0)
         fprintf(stderr, "tkctl: assuming %s; the model's documentation may say otherwise\n",
-                channels == 3 ? "--normalize imagenet" : "--range 0,1");
-    return channels == 3 ? IMAGENET : NO_PRESET;
+                is_imagenet ? "--normalize imagenet" : "--range 0,1");
+    return is_imagenet ? IMAGENET : NO_PRESET;
 }
 
 static bool read_range(struct cli *cli, enum dtype dtype, double range[2])

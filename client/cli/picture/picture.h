@@ -1,4 +1,4 @@
-/* JPEG and PNG files as pixels. */
+/* A decoded picture. */
 #ifndef TKCTL_PICTURE_H
 #define TKCTL_PICTURE_H
 
@@ -23,9 +23,6 @@ struct picture {
     void *pixels;
 };
 
-/* Whether the file is a picture, though perhaps in a format that picture_decode() refuses. */
-bool picture_has_magic(const void *file, size_t size);
-bool picture_decode(const void *file, size_t size, struct picture *picture, struct error *error);
 void picture_free(struct picture *picture);
 
 /*

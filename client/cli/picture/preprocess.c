@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/cli/core/progress.h"
+#include "client/cli/picture/decode.h"
 #include "client/cli/picture/layout.h"
 #include "client/cli/picture/levels.h"
 #include "client/cli/picture/resample.h"
@@ -75,7 +76,7 @@ static void paint_upright(void *context, int stored_x, int stored_y, const float
 /* Decides which part of the picture is used, and how much of the canvas it covers. */
 static bool frame(struct cli *cli, double width, double height, struct canvas *canvas)
 {
-    int fit = FIT_CROP;
+    int fit = cli->detecting ? FIT_PAD : FIT_CROP;
     double part = 1;
     if (!option_choice(cli, "fit", (const char *[]){"crop", "stretch", "pad", NULL}, &fit) ||
         !option_reals(cli, "crop", 1, &part))
@@ -113,6 +114,14 @@ static bool draw(struct cli *cli, const struct picture *picture, struct canvas *
     return drawn || error_no_memory(&cli->error);
 }
 
+static struct placement_axis place(int size, struct scaling scaling, int64_t canvas_size)
+{
+    double step = scaling.extent / scaling.count;
+    double margin = (double)centred(0, false, scaling, canvas_size);
+    return (struct placement_axis){size, (size - scaling.extent) / 2 - margin * step,
+                                   (double)canvas_size * step};
+}
+
 bool preprocess_picture(struct cli *cli, struct file file, const struct expectation *expected,
                         struct array *array)
 {
@@ -132,6 +141,10 @@ bool preprocess_picture(struct cli *cli, struct file file, const struct expectat
         !frame(cli, width, height, &canvas) ||
         !levels_choose(cli, expected, (int)canvas.layout.channel.size, &canvas.levels))
         return false;
+    struct placement *placement = CLI_NEW(cli, struct placement, 1);
+    *placement = (struct placement){place(width, canvas.x, canvas.layout.x.size),
+                                    place(height, canvas.y, canvas.layout.y.size), file};
+    cli->placement = placement;
     cli->pictures_read++;
     return draw(cli, &picture, &canvas);
 }

@@ -113,3 +113,15 @@ const char **inputs_match(struct cli *cli, const char **operands, size_t count,
     }
     return check_dims(cli, declarations) ? sources : NULL;
 }
+
+struct picture_sides inputs_picture_sides(const struct array *picture)
+{
+    int first = picture->shape[1] > 4 && picture->shape[3] <= 4 ? 1 : 2;
+    return (struct picture_sides){picture->shape[first + 1], picture->shape[first]};
+}
+
+bool inputs_ask_for_sides(const tk_value *declarations)
+{
+    return tk_length(declarations) == 2 &&
+           strcmp(string_at(tk_at(declarations, 1), "name"), "orig_target_sizes") == 0;
+}

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/cli/core/file.h"
-#include "client/cli/picture/picture.h"
+#include "client/cli/picture/decode.h"
 #include "client/cli/picture/preprocess.h"
 #include "client/cli/tensor/literal.h"
 #include "client/cli/tensor/npy.h"
@@ -24,15 +24,15 @@ static bool is_npy_path(const char *path)
     return path_has_suffix(path, ".npy") || path_has_suffix(path, ".npz");
 }
 
-static bool is_picture_path(const char *path)
+bool source_is_picture_path(const char *path)
 {
     return path_has_suffix(path, ".jpg") || path_has_suffix(path, ".jpeg") ||
-           path_has_suffix(path, ".png");
+           path_has_suffix(path, ".png") || path_has_suffix(path, ".webp");
 }
 
 bool source_is_literal(const char *source)
 {
-    if (is_npy_path(source) || is_picture_path(source)) /* Such as "(1).jpg". */
+    if (is_npy_path(source) || source_is_picture_path(source)) /* Such as "(1).jpg". */
         return false;
     char *end;
     source += strspn(source, " \t\r\n");
@@ -147,7 +147,7 @@ static bool read_path(struct cli *cli, const char *path, struct expectation expe
     bool read;
     if (npy_has_magic(file.bytes, file.size) || is_npy_path(path)) {
         read = read_npy(cli, file, &expected, asked, array);
-    } else if (picture_has_magic(file.bytes, file.size) || is_picture_path(path)) {
+    } else if (picture_has_magic(file.bytes, file.size) || source_is_picture_path(path)) {
         expected.array.dtype = expected.has_dtype ? expected.array.dtype : DTYPE_UINT8;
         read = preprocess_picture(cli, file, &expected, array);
     } else {

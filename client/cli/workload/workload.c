@@ -1,5 +1,6 @@
 #include "client/cli/workload/workload.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "client/cli/core/call.h"
@@ -87,6 +88,15 @@ static void add_batch_axis(const struct expectation *expected, struct array *inp
     input->shape[0] = 1;
 }
 
+/* As a literal, in the order that Frigate gives them. */
+static const char *sides_of(struct cli *cli, const struct array *picture)
+{
+    struct picture_sides sides = inputs_picture_sides(picture);
+    char *text = CLI_NEW(cli, char, SHAPE_TEXT_SIZE);
+    snprintf(text, SHAPE_TEXT_SIZE, "[[%" PRId64 ", %" PRId64 "]]", sides.height, sides.width);
+    return text;
+}
+
 bool workload_read_inputs(struct cli *cli, const char **operands, size_t count,
                           bool generate_missing, struct workload *workload)
 {
@@ -98,6 +108,11 @@ bool workload_read_inputs(struct cli *cli, const char **operands, size_t count,
         return false;
     for (size_t i = 0; i < workload->input_count; i++) {
         const char *name = string_at(tk_at(declarations, i), "name");
+        if (i == 1 && cli->detecting && inputs_ask_for_sides(declarations)) {
+            if (sources[i])
+                return cli_misuse(cli, "for boxes, tkctl gives %s itself", name);
+            sources[i] = sides_of(cli, &workload->inputs[0]);
+        }
         if (!sources[i] && !generate_missing)
             return cli_misuse(cli, "input \"%s\" is missing (the model's inputs: %s)", name,
                               names_text(declarations, "name").text);

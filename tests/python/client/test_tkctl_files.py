@@ -11,7 +11,6 @@ from PIL import ExifTags, Image, ImageOps
 from private_daemon import DEFAULT_BUILD
 
 LAST_BIT = 1  # Pillow rounds to 8 bits between its two passes.
-JPEG_DECODERS = 3  # They differ in rounding and in how they enlarge the colour planes.
 
 
 @pytest.fixture
@@ -94,11 +93,24 @@ def test_png_keeps_16_bits(tkctl):
 )
 def test_jpeg(seen, mode, options):
     file = saved(blotches().convert("RGB").convert(mode), "JPEG", **options)
-    assert_near(seen(file + b"a phone's video follows"), as_viewed(file), JPEG_DECODERS)
+    assert_near(seen(file + b"a phone's video follows"), as_viewed(file), 0)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lossless": True}, {"save_all": True, "append_images": [blotches().rotate(9)]}],
+    ids=["lossy", "lossless", "animated"],
+)
+def test_webp(seen, mode, options):
+    file = saved(blotches().convert(mode), "WEBP", **options)
+    assert_near(seen(file), as_viewed(file), 0)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize(("kind", "endian"), [("JPEG", "<"), ("JPEG", ">"), ("PNG", ">")])
+@pytest.mark.parametrize(
+    ("kind", "endian"), [("JPEG", "<"), ("JPEG", ">"), ("PNG", ">"), ("WEBP", "<")]
+)
 def test_orientation(seen, orientation, kind, endian):
     exif = Image.Exif()
     exif.endian = endian
