@@ -17,6 +17,14 @@ static bool untranspose(const struct prim *prim, const struct tied_table *table,
     return whole;
 }
 
+/* Whether the panels can be seen as elements such as a lookup finds in `storage`. */
+static bool can_alias(const struct tied_table *table, const struct storage *storage)
+{
+    int bits = storage_bits(storage);
+    return bits == dtype_bits(storage->dtype) &&
+           table->panels->view.storage->count * 32 / bits <= MAX_ELEMENTS;
+}
+
 /* Whether the index picks a row of a table, and the loops stay within that. Sets `view` as above.
  */
 static bool picks_rows(const struct prim *prim, const struct expr *lookup, struct view *view)
@@ -26,7 +34,8 @@ static bool picks_rows(const struct prim *prim, const struct expr *lookup, struc
         prim->rank > MAX_RANK)
         return false;
     const struct tied_table *table = storage_base(view->storage)->table;
-    if (!table || (table->transposed && !untranspose(prim, table, view)) ||
+    if (!table || !can_alias(table, view->storage) ||
+        (table->transposed && !untranspose(prim, table, view)) ||
         view->step * storage_bits(view->storage) != table->length * table->bits)
         return false;
     struct view within = *view;

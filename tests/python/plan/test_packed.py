@@ -231,3 +231,20 @@ def test_quantised_projections_merge(device, tmp_path):
     kernels = re.findall(r"([a-z]+)\w*-[0-9a-f]{16}", planned(model, "amd", tmp_path))
     assert kernels.count("matmul") == 2
     assert "reduce" not in kernels
+
+
+def test_attention_finds_its_range(device):
+    feeds = {name: seeded(2, 5, 12, seed=seed) for seed, name in enumerate("qkv")}
+    nodes = [
+        node("Transpose", "k", "t", perm=[0, 2, 1]),
+        node("MatMul", "q t", "scores"),
+        node("Softmax", "scores", "p"),
+        node("MatMul", "p v", "a"),
+        node("DynamicQuantizeLinear", "a", "y s z"),
+        node("DequantizeLinear", "y s z", "b"),
+    ]
+    model = graph_model(nodes, feeds, ["s", "b"])
+    scale, rounded = onnx_runtime(model, feeds)
+    got = device.run(model, feeds)
+    np.testing.assert_allclose(got[0], scale, rtol=1e-5)
+    np.testing.assert_allclose(got[1], rounded, atol=1.01 * scale)
