@@ -27,7 +27,7 @@ $(BUILD)/sow: $(call objects,tests/bundle/sow.c)
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/replay: $(call objects,tests/bundle/replay.c client/cli/tensor/npy.c \
-	client/cli/tensor/array.c proto/util/arena.c proto/util/error.c proto/dtype.c) \
+	client/cli/tensor/array.c) $(PROTO_OBJECTS) \
 	$(BUILD)/libtkclient.a
 	$(CC) $(TK_CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) $(shell pkg-config --libs jansson) -lm -o $@
 
