@@ -26,14 +26,10 @@ def generate(model: str) -> object:
 
 
 def transcribe(model: str, samples: str) -> object:
-    from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
-    from transformers import WhisperProcessor
+    import onnx_asr
 
-    processor = WhisperProcessor.from_pretrained(model)
-    whisper = ORTModelForSpeechSeq2Seq.from_pretrained(model, use_io_binding=False)
-    features = processor(np.load(samples), sampling_rate=16000, return_tensors="pt").input_features
-    tokens = whisper.generate(features, language="en", max_new_tokens=20)
-    return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+    whisper = onnx_asr.load_model("whisper", model)
+    return whisper.recognize(np.load(samples).astype(np.float32), language="en")
 
 
 def export(source: str, task: str, target: str) -> None:

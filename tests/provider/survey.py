@@ -160,7 +160,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="patterns of cases, or names of models")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each model")
     Daemon.add_options(parser)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     os.environ["TKD_PROVIDER"] = str(options.build / provider.LIBRARY)
     onnxruntime.set_default_logger_severity(4)
     with Daemon.from_options(options) as daemon:

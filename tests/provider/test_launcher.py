@@ -66,6 +66,10 @@ def test_an_optimised_file_is_saved_and_then_offloaded(shop, client):
     assert "offloaded saved.onnx: 1 of 1 nodes" in shop.log
     assert client.stats()["requests"] == before + 1
 
+    shop.environment["TKD_PROVIDER"] = ""  # the stand-in can run that file too
+    assert shop.output(program, "--fallback") == ["16.0 16.0 ORT_ENABLE_ALL"]
+    assert client.stats()["requests"] == before + 2
+
 
 def test_a_lora_adapter_takes_effect(shop, client):
     (shop.folder / "scale.onnx").write_bytes(model(ADAPTED, w=np.float32([2])))

@@ -64,7 +64,8 @@ def _constructor(original: Method) -> Method:
         self: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kwargs: Any
     ) -> None:
         def natively(session: Any) -> None:
-            original(session, path_or_bytes, sess_options, *args, **kwargs)
+            with _options.saving_portably(sess_options):
+                original(session, path_or_bytes, sess_options, *args, **kwargs)
 
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             return natively(self)  # which refuses it

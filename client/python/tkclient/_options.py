@@ -1,4 +1,4 @@
-"""ONNX Runtime's options that change a result, and that the stand-in must therefore refuse.
+"""ONNX Runtime's options that matter to tkd. The stand-in refuses those that change a result.
 
 Most cannot be read back, so the calls that set them are watched.
 """
@@ -7,7 +7,8 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -78,6 +79,20 @@ def check_session_options(model: PathOrBytes, options: Any) -> None:
 def check_run_options(options: Any) -> None:
     if call := _call_on(options):
         raise Error("unsupported", f"tkd does not take weights from RunOptions.{call}")
+
+
+@contextmanager
+def saving_portably(options: Any) -> Iterator[None]:
+    """Optimising past "extended" would save ops that only this CPU's provider has."""
+    if not (options and options.optimized_model_filepath):
+        yield
+        return
+    level = options.graph_optimization_level
+    options.graph_optimization_level = min(level, type(level).ORT_ENABLE_EXTENDED, key=int)
+    try:
+        yield
+    finally:
+        options.graph_optimization_level = level
 
 
 watch()

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 from weakref import WeakSet
@@ -13,7 +13,7 @@ import onnxruntime
 from ._errors import Error
 from ._model import program_name
 from ._notices import say, say_offloaded
-from ._options import is_seeded
+from ._options import is_seeded, saving_portably
 from .provider import NAME, add_to
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
@@ -75,20 +75,6 @@ def _report(session: Any) -> None:
     )
 
 
-@contextmanager
-def _saving_portably(options: Any) -> Iterator[None]:
-    """The levels above "extended" write ops that only this CPU's provider has."""
-    level, most = (
-        options.graph_optimization_level,
-        onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
-    )
-    options.graph_optimization_level = min(level, most, key=int)
-    try:
-        yield
-    finally:
-        options.graph_optimization_level = level
-
-
 def _creator(original: Callable[..., None], fall_back: bool) -> Callable[..., None]:
     def without_tkd(self: Any, chosen: dict[str, Any], *rest: Any) -> None:
         others = [entry for entry in chosen.items() if entry[0] != NAME]
@@ -118,7 +104,7 @@ def _creator(original: Callable[..., None], fall_back: bool) -> Callable[..., No
             original(self, providers, provider_options, *rest)
         elif options and options.optimized_model_filepath:  # which cannot hold a provider's parts
             say(f"{_label(self)} stays with ONNX Runtime in the session that saves it")
-            with _saving_portably(options):
+            with saving_portably(options):
                 without_tkd(self, chosen, *rest)
         elif providers is getattr(self, "_fallback_providers", ()):
             say(f"{_label(self)} falls back to ONNX Runtime")
