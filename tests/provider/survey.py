@@ -24,7 +24,7 @@ from agreement import difference
 from cases import SUITES
 from fetch import model_path
 from private_daemon import Daemon
-from tkclient import InferenceSession, provider
+from tkclient import Client, InferenceSession, provider
 from workloads import WORKLOADS, Tensors
 
 
@@ -114,6 +114,15 @@ def drive(name: str, session: Any) -> list[tuple[Tensors, Tensors]]:
     return history
 
 
+def dispatches(daemon: Daemon, session: Any, feeds: Tensors) -> int:
+    """Of a run after the first, which also computes the weights."""
+    session.run(None, feeds)
+    with Client(daemon.socket) as client:
+        before = client.stats()["dispatches"]
+        session.run(None, feeds)
+        return int(client.stats()["dispatches"] - before)
+
+
 def race(sessions: list[Any], feeds: Tensors, seconds: float) -> tuple[float, float]:
     """The first's median time, and the median of the second's ratios to it. They take turns."""
     pairs: list[list[float]] = []
@@ -137,18 +146,20 @@ def survey_model(name: str, daemon: Daemon, seconds: float) -> bool:
     if (split := assignment(session)) != (1, []):
         faults.append(f"{split[0]} parts, without {Counter(split[1])}")
     stand_in, feeds = InferenceSession(path, socket=daemon.socket), ours[-1][0]
-    stand_in.run(None, feeds)
+    counts = " / ".join(str(dispatches(daemon, each, feeds)) for each in (session, stand_in))
     time, ratio = race([stand_in, session], feeds, seconds)
     sizes = f"{path.stat().st_size / 1e6:.0f} MB | {growth:.0f} MB"
-    print(f"| {name} | {sizes} | {time * 1000:.1f} ms | {ratio:.2f} |", flush=True)
+    print(f"| {name} | {sizes} | {time * 1000:.1f} ms | {ratio:.2f} | {counts} |", flush=True)
     if faults:
         print(f"FAILED {name}: {faults[0]}", flush=True)
     return not faults
 
 
 def survey_models(daemon: Daemon, options: Namespace) -> bool:
-    print("| Model | File | The program grows by | Stand-in | Provider / stand-in |")
-    print("|---|---|---|---|---|")
+    print(
+        "| Model | File | The program grows by | Stand-in | Provider / stand-in | Their dispatches |"
+    )
+    print("|---|---|---|---|---|---|")
     open_session(model_path("silero-vad"), {"socket": daemon.socket})  # pays for what all share
     passed = [survey_model(name, daemon, options.seconds) for name in options.names or WORKLOADS]
     return all(passed)
