@@ -28,7 +28,7 @@ struct byte_view {
     size_t size;
 };
 
-struct decoding {
+struct picture_reader {
     struct byte_view file;
     struct picture *picture;
     struct error *error;
@@ -50,9 +50,9 @@ static bool has_text(struct byte_view span, size_t offset, const char *text)
            memcmp(span.bytes + offset, text, strlen(text)) == 0;
 }
 
-static bool damaged(struct decoding *decoding, const char *what)
+static bool damaged(struct picture_reader *reader, const char *what)
 {
-    return error_set(decoding->error, STATUS_INVALID_ARGUMENT, "the picture is damaged: %s", what);
+    return error_set(reader->error, STATUS_INVALID_ARGUMENT, "the picture is damaged: %s", what);
 }
 
 /* Metadata that cannot be read leaves the picture as it is stored, as it does in viewers. */
@@ -86,33 +86,33 @@ static uint8_t *row_at(const struct picture *picture, size_t y)
     return (uint8_t *)picture->pixels + y * row_bytes(picture);
 }
 
-static bool allocate(struct decoding *decoding, uint32_t width, uint32_t height, int channels)
+static bool allocate(struct picture_reader *reader, uint32_t width, uint32_t height, int channels)
 {
     if ((double)width * height > MAX_MEGAPIXELS * 1e6)
-        return error_set(decoding->error, STATUS_TOO_LARGE,
+        return error_set(reader->error, STATUS_TOO_LARGE,
                          "%ux%u pixels are over the limit of %d million", width, height,
                          MAX_MEGAPIXELS);
-    struct picture *picture = decoding->picture;
+    struct picture *picture = reader->picture;
     picture->width = (int)width;
     picture->height = (int)height;
     picture->channels = channels;
     picture->pixels = calloc(height, row_bytes(picture));
-    return picture->pixels || error_no_memory(decoding->error);
+    return picture->pixels || error_no_memory(reader->error);
 }
 
 /* ---- JPEG ---- */
 
 static void on_jpeg_error(j_common_ptr jpeg)
 {
-    struct decoding *decoding = jpeg->client_data;
+    struct picture_reader *reader = jpeg->client_data;
     char message[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, message);
     if (jpeg->err->msg_code == JWRN_JPEG_EOF)
-        damaged(decoding, CUT_SHORT);
+        damaged(reader, CUT_SHORT);
     else
-        error_set(decoding->error, STATUS_INVALID_ARGUMENT, "the picture cannot be decoded (%s)",
+        error_set(reader->error, STATUS_INVALID_ARGUMENT, "the picture cannot be decoded (%s)",
                   message);
-    longjmp(decoding->failed, 1);
+    longjmp(reader->failed, 1);
 }
 
 /* After these the library would make up pixels. Cameras cause other warnings, which do no harm. */
@@ -126,10 +126,10 @@ static void on_jpeg_message(j_common_ptr jpeg, int level)
 
 static void on_jpeg_progress(j_common_ptr jpeg)
 {
-    struct decoding *decoding = jpeg->client_data;
+    struct picture_reader *reader = jpeg->client_data;
     if (((j_decompress_ptr)jpeg)->input_scan_number > MAX_JPEG_SCANS) {
-        damaged(decoding, "it has too many scans");
-        longjmp(decoding->failed, 1);
+        damaged(reader, "it has too many scans");
+        longjmp(reader->failed, 1);
     }
 }
 
@@ -145,15 +145,15 @@ static void inks_to_rgb(struct picture *picture)
     picture->channels = 3;
 }
 
-static bool read_jpeg(struct decoding *decoding, j_decompress_ptr jpeg,
+static bool read_jpeg(struct picture_reader *reader, j_decompress_ptr jpeg,
                       struct jpeg_progress_mgr *progress)
 {
-    if (setjmp(decoding->failed))
+    if (setjmp(reader->failed))
         return false;
-    struct picture *picture = decoding->picture;
+    struct picture *picture = reader->picture;
     jpeg_create_decompress(jpeg);
     jpeg->progress = progress;
-    jpeg_mem_src(jpeg, decoding->file.bytes, decoding->file.size);
+    jpeg_mem_src(jpeg, reader->file.bytes, reader->file.size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
@@ -164,8 +164,8 @@ static bool read_jpeg(struct decoding *decoding, j_decompress_ptr jpeg,
         }
     }
     if (jpeg->out_color_space == JCS_UNKNOWN)
-        return damaged(decoding, "it is not grey, RGB or CMYK");
-    if (!allocate(decoding, jpeg->image_width, jpeg->image_height, jpeg->num_components))
+        return damaged(reader, "it is not grey, RGB or CMYK");
+    if (!allocate(reader, jpeg->image_width, jpeg->image_height, jpeg->num_components))
         return false;
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height)
@@ -175,14 +175,14 @@ static bool read_jpeg(struct decoding *decoding, j_decompress_ptr jpeg,
     return jpeg_finish_decompress(jpeg);
 }
 
-static bool decode_jpeg(struct decoding *decoding)
+static bool decode_jpeg(struct picture_reader *reader)
 {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress = {on_jpeg_progress};
-    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = decoding};
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = reader};
     errors.error_exit = on_jpeg_error;
     errors.emit_message = on_jpeg_message;
-    bool read = read_jpeg(decoding, &jpeg, &progress);
+    bool read = read_jpeg(reader, &jpeg, &progress);
     jpeg_destroy_decompress(&jpeg);
     return read;
 }
@@ -211,12 +211,12 @@ static void feed_png(png_structp png, uint8_t *bytes, size_t size)
     *rest = (struct byte_view){rest->bytes + size, rest->size - size};
 }
 
-static bool read_png(struct decoding *decoding, png_structp png, png_infop info)
+static bool read_png(struct picture_reader *reader, png_structp png, png_infop info)
 {
     if (setjmp(png_jmpbuf(png)))
         return false;
-    struct picture *picture = decoding->picture;
-    png_set_read_fn(png, &decoding->file, feed_png);
+    struct picture *picture = reader->picture;
+    png_set_read_fn(png, &reader->file, feed_png);
     png_read_info(png, info);
     png_set_expand(png);
     if (BYTE_ORDER == LITTLE_ENDIAN)
@@ -224,7 +224,7 @@ static bool read_png(struct decoding *decoding, png_structp png, png_infop info)
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     picture->has_16_bits = png_get_bit_depth(png, info) == 16;
-    if (!allocate(decoding, png_get_image_width(png, info), png_get_image_height(png, info),
+    if (!allocate(reader, png_get_image_width(png, info), png_get_image_height(png, info),
                   png_get_channels(png, info)))
         return false;
     for (int i = 0; i < passes * picture->height; i++)
@@ -237,12 +237,12 @@ static bool read_png(struct decoding *decoding, png_structp png, png_infop info)
     return true;
 }
 
-static bool decode_png(struct decoding *decoding)
+static bool decode_png(struct picture_reader *reader)
 {
     png_structp png =
-        png_create_read_struct(PNG_LIBPNG_VER_STRING, decoding, on_png_error, on_png_warning);
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, reader, on_png_error, on_png_warning);
     png_infop info = png_create_info_struct(png);
-    bool read = info ? read_png(decoding, png, info) : error_no_memory(decoding->error);
+    bool read = info ? read_png(reader, png, info) : error_no_memory(reader->error);
     png_destroy_read_struct(&png, &info, NULL);
     return read;
 }
@@ -250,16 +250,16 @@ static bool decode_png(struct decoding *decoding)
 /* ---- WebP ---- */
 
 /* The decoder of animations also takes still pictures, as one frame. */
-static bool decode_webp(struct decoding *decoding)
+static bool decode_webp(struct picture_reader *reader)
 {
-    struct picture *picture = decoding->picture;
-    WebPData file = {decoding->file.bytes, decoding->file.size};
+    struct picture *picture = reader->picture;
+    WebPData file = {reader->file.bytes, reader->file.size};
     int width, height, time;
-    if (number_in(decoding->file, 4, 4, false) > file.size - 8)
-        return damaged(decoding, CUT_SHORT);
+    if (number_in(reader->file, 4, 4, false) > file.size - 8)
+        return damaged(reader, CUT_SHORT);
     if (!WebPGetInfo(file.bytes, file.size, &width, &height))
-        return damaged(decoding, "its header is wrong");
-    if (!allocate(decoding, (uint32_t)width, (uint32_t)height, 4))
+        return damaged(reader, "its header is wrong");
+    if (!allocate(reader, (uint32_t)width, (uint32_t)height, 4))
         return false;
     WebPAnimDecoder *webp = WebPAnimDecoderNew(&file, NULL);
     WebPAnimInfo info;
@@ -276,7 +276,7 @@ static bool decode_webp(struct decoding *decoding)
         WebPDemuxReleaseChunkIterator(&exif);
     }
     WebPAnimDecoderDelete(webp);
-    return read || damaged(decoding, "libwebp cannot decode it");
+    return read || damaged(reader, "libwebp cannot decode it");
 }
 
 /* Those without a decoder are known only so as to be named. They often hide behind ".jpg". */
@@ -284,7 +284,7 @@ static const struct picture_format {
     const char *name;
     size_t offset;
     const char *magic;
-    bool (*decode)(struct decoding *decoding);
+    bool (*decode)(struct picture_reader *reader);
     const char *converter;
 } formats[] = {
     {"JPEG", 0, "\xff\xd8\xff", decode_jpeg},
@@ -314,8 +314,8 @@ bool picture_has_magic(const void *file, size_t size)
 
 bool picture_decode(const void *file, size_t size, struct picture *picture, struct error *error)
 {
-    struct decoding decoding = {{file, size}, picture, error};
-    const struct picture_format *format = format_of(decoding.file);
+    struct picture_reader reader = {{file, size}, picture, error};
+    const struct picture_format *format = format_of(reader.file);
     if (!format)
         return error_set(error, STATUS_INVALID_ARGUMENT, "%s",
                          size ? "this is not a JPEG, PNG or WebP picture" : "the file is empty");
@@ -323,5 +323,5 @@ bool picture_decode(const void *file, size_t size, struct picture *picture, stru
         return error_set(error, STATUS_UNSUPPORTED,
                          "the picture's format is %s; convert it with `%s FILE picture.png`",
                          format->name, format->converter);
-    return format->decode(&decoding);
+    return format->decode(&reader);
 }

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -201,14 +202,15 @@ def test_each_detector_has_its_own_model_whatever_the_name(bridge):
 
 def test_a_model_is_loaded_once_and_warm_before_the_first_picture(bridge, client):
     model = echo((1, 5, 77))
-    before = client.stats()
+    before, start = client.stats(), len(bridge.log())
     with Camera(bridge.endpoint, model), Camera(bridge.endpoint, model) as second:
+        for _ in range(3000):  # an upload is answered in time, even if the model is not ready
+            if "is ready" not in bridge.log()[start:]:
+                time.sleep(0.1)
         warm = client.stats()
         assert_sees_crowd(second, model=model)
     assert warm["plans_built"] > before["plans_built"]
-    assert (
-        bridge.log().splitlines()[-1].count("is ready for model_type yolo-generic, and takes") == 1
-    )
+    assert bridge.log()[start:].count("is ready for model_type yolo-generic, and takes") == 1
     for key in ("plans_built", "programs_compiled"):
         assert client.stats()[key] == warm[key]
 

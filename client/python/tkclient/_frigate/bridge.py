@@ -30,7 +30,7 @@ _MOST_PICTURES = 32  # being answered at once
 _MOST_REQUESTS = _MOST_PICTURES + 8  # so that uploads are answered even if tkd has frozen
 # Seconds. Frigate's watchdog gives a late picture and the upload after it 10 together.
 _LONGEST_TIMEOUT = 4.0
-_UPLOAD_PATIENCE = 5.0
+_UPLOAD_PATIENCE = 4.0  # which leaves 2 for the file to arrive
 _NOTHING_SEEN = bytes(20 * 6 * 4)
 
 _log = logging.getLogger(__name__)
@@ -81,6 +81,7 @@ class _Upload:
         self._model, self._socket = model, socket
         self._detector: Detector | None = None
         self._complaint = ""
+        self._last_arrival = 0.0
         self._warming: asyncio.Task[None] | None = None
 
     async def settle(self, seconds: float) -> None:
@@ -97,9 +98,11 @@ class _Upload:
 
     async def detect(self, header: Map, data: bytes) -> bytes | None:
         """Gives no reply if the model cannot run, so that Frigate starts over."""
+        self._last_arrival = arrival = time.monotonic()
         if self._warming:
-            await asyncio.wait([self._warming], timeout=_LONGEST_TIMEOUT + _UPLOAD_PATIENCE)
-        if not self._detector:
+            await asyncio.wait([self._warming])
+        # Frigate has given up on all but the last pictures of a long first run.
+        if not self._detector or self._last_arrival - arrival > _LONGEST_TIMEOUT:
             return None
         run = asyncio.create_task(asyncio.to_thread(self._detector.detect, header, data))
         self.running.add(run)
@@ -150,7 +153,7 @@ class Bridge:
         self._pictures = 0
 
     async def answer(self, peer: bytes, frames: list[bytes]) -> Map | bytes | None:
-        """Gives bytes for a picture. Raises ValueError for a message that Frigate would not send."""
+        """Gives bytes for a picture. Raises ValueError for what Frigate would not send."""
         header = _header(frames[0] if frames else b"")
         if header.get("model_request"):
             # Only the name is given, and another file may have had it.

@@ -59,8 +59,8 @@ def _picture_port(model: Model) -> Port:
 
 
 def _blank_picture(port: Port) -> Array:
-    declared, square = port.shape or (), (_USUAL_SIDE, _USUAL_SIDE)
-    usual = (1, *square, 3) if declared[-1] == 3 else (1, 3, *square)
+    declared, square = tuple(port.shape or ()), (_USUAL_SIDE, _USUAL_SIDE)
+    usual = (1, *square, 3) if declared[-1:] == (3,) else (1, 3, *square)
     shape = [a if isinstance(a, int) else b for a, b in zip(declared, usual, strict=True)]
     if math.prod(shape) > _MOST_ELEMENTS:
         raise ValueError(f"its input, {shape}, is larger than a picture of 4096 x 4096")
