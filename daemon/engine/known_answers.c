@@ -128,7 +128,7 @@ static float softmax(const struct question *question, int64_t at)
     int64_t width = question->result.dims[1], first = at - at % width;
     double sum = 0;
     for (int64_t i = first; i < first + width; i++)
-        sum += exp(operand(0, i) - operand(0, at));
+        sum += exp((double)operand(0, i) - operand(0, at));
     return (float)(1 / sum);
 }
 

@@ -55,7 +55,9 @@ struct value *value_in_words(struct value *x, int bits, int64_t unit)
 {
     int last = x->shape.rank - 1, each = 32 / bits;
     x = value_padded_to_multiple(x, last, MAX(unit, each));
-    struct value *words = bits == 32 ? x : v_known(x) ? v_reinterpret(x, DTYPE_UINT32) : NULL;
+    if (each == 1)
+        return x;
+    struct value *words = v_known(x) ? v_reinterpret(x, DTYPE_UINT32) : NULL;
     if (words)
         return words;
     struct shape shape = x->shape;

@@ -45,7 +45,7 @@ static struct prim *begin_probe(struct trial_prim *trial, const struct prim *pri
 /* ---- Products ---- */
 
 /* The loads of a weight's parts; NULL for one that it lacks. */
-struct decoding {
+struct weight_parts {
     const struct expr *of[FIELD_COUNT];
     enum dtype rounded;
 };
@@ -84,11 +84,11 @@ static bool is_number(const struct expr *load, bool in_floats)
                                  : dtype != DTYPE_BOOL && dtype_bits(dtype) <= 16;
 }
 
-static bool find_decoding(const struct prim *probe, struct decoding *found)
+static bool find_decoding(const struct prim *probe, struct weight_parts *found)
 {
     bool floats = dtype_is_float(probe->fold_dtype);
     const struct expr *expr = unconverted(probe, probe->roots[ROOT_RESULT]);
-    *found = (struct decoding){.rounded = DTYPE_FLOAT32};
+    *found = (struct weight_parts){.rounded = DTYPE_FLOAT32};
     if (expr->op == OP_CAST && dtype_is_float(expr->dtype) && dtype_bits(expr->dtype) == 16) {
         found->rounded = expr->dtype;
         expr = unconverted(probe, expr->args[0]);
@@ -124,7 +124,7 @@ static bool is_one_number(const struct prim *probe, const struct expr *load, uni
 }
 
 /* How many of the probe's dimensions lie outside a block, within which only codes change. */
-static int rank_of_blocks(const struct prim *probe, const struct decoding *found)
+static int rank_of_blocks(const struct prim *probe, const struct weight_parts *found)
 {
     int rank = probe->rank;
     for (; probe->dims[rank - 1].role == ROLE_SERIAL; rank--)
@@ -145,7 +145,7 @@ static struct value *field_bits(struct lowering *lowering, const struct prim *pr
 
 /* Gives RIGHT as [outer, columns, words], or NULL if that would not pay. */
 static struct value *encode(struct lowering *lowering, const struct prim *probe,
-                            struct decoding *found, struct coding *coding)
+                            struct weight_parts *found, struct coding *coding)
 {
     if (found->of[FIELD_ZEROS] && is_one_number(probe, found->of[FIELD_ZEROS], &coding->zero))
         found->of[FIELD_ZEROS] = NULL;
@@ -186,7 +186,7 @@ static void decode_in_product(const struct dataflow *flow, struct prim *prim)
         if (probe->dims[dim].role == ROLE_ROW)
             probe->dims[dim].extent = 1;
     prim_simplify(probe);
-    struct decoding found;
+    struct weight_parts found;
     if (!take_in_maps(flow, probe) || probe->rank > MAX_RANK || !find_decoding(probe, &found))
         return;
     struct coding *coding = LOWER_NEW(flow->lowering, struct coding, 1);
