@@ -47,6 +47,16 @@ static tk_request *start_decoding(const struct array *picture)
     return request;
 }
 
+/* Exporters often leave the number of boxes open in one output, and state it in another. */
+static struct array declared_output(const struct cli *cli, const tk_value *outputs, size_t index)
+{
+    struct expectation output = inputs_expect(cli, tk_at(outputs, index));
+    for (size_t i = 0; output.is_free[1] && i < tk_length(outputs); i++)
+        output.array.shape[1] =
+            MAX(output.array.shape[1], inputs_expect(cli, tk_at(outputs, i)).array.shape[1]);
+    return output.array;
+}
+
 /* Asks whether the daemon could decode outputs of the declared shapes, without being told how. */
 static bool declares_boxes(struct cli *cli, const tk_value *description)
 {
@@ -57,7 +67,7 @@ static bool declares_boxes(struct cli *cli, const tk_value *description)
     struct expectation picture = inputs_expect(cli, tk_at(inputs, 0));
     AUTO_REQUEST *request = start_decoding(&picture.array);
     for (size_t i = 0; i < tk_length(outputs); i++) {
-        struct array output = inputs_expect(cli, tk_at(outputs, i)).array;
+        struct array output = declared_output(cli, outputs, i);
         if (!array_measure(&output, &cli->error) || output.count > MOST_PROBED ||
             !array_allocate(&output, &cli->arena, &cli->error))
             return false;
@@ -98,7 +108,7 @@ static struct box box_at(const struct array *table, size_t row, const struct pla
     int64_t class = (int64_t)fminl(fmaxl(array_get(table, at), INT32_MIN), INT32_MAX);
     return (struct box){
         .class = class,
-        .label = (uint64_t) class < labels->count ? labels->names[class] : NULL,
+        .label = labels->names && (uint64_t) class < labels->count ? labels->names[class] : NULL,
         .score = (double)array_get(table, at + 1),
         .top = pixel_at(placement->y, array_get(table, at + 2)),
         .left = pixel_at(placement->x, array_get(table, at + 3)),

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 from oracle import text_model
 from private_daemon import DEFAULT_BUILD
 
-RF_DETR = """g (float[1, 3, 64, 64] x) => (float[1, 1, 4] boxes, float[1, 1, 4] logits) {
-    boxes = Constant <value = float[1, 1, 4] {0.5, 0.5, 0.5, 0.25}> ()
-    logits = Constant <value = float[1, 1, 4] {0, 0, 0, 9}> () }"""
+RF_DETR = """g (float[1, 3, 64, 64] x) => (float[1, n, 4] boxes, float[1, 2, 4] logits) {
+    boxes = Constant <value = float[1, 2, 4] {0.5, 0.5, 0.5, 0.25, 0.1, 0.1, 0.1, 0.1}> ()
+    logits = Constant <value = float[1, 2, 4] {0, 0, 0, 9, 9, 0, 0, 0}> () }"""
 D_FINE = """g (float[1, 3, 64, 64] x, int64[1, 2] orig_target_sizes)
     => (int64[1, 1] labels, float[1, 1, 4] boxes, float[1, 1] scores)
     <float[1, 1, 4] unit = {0.25, 0.375, 0.75, 0.625}> {
@@ -60,7 +60,7 @@ def test_boxes_are_in_pixels_of_the_picture(infer, fit, sides):
 
 
 def test_a_program_still_gets_the_outputs(infer):
-    assert json.loads(infer(RF_DETR, "--json"))["outputs"]["boxes"]["shape"] == [1, 1, 4]
+    assert json.loads(infer(RF_DETR, "--json"))["outputs"]["boxes"]["shape"] == [1, 2, 4]
 
 
 def test_boxes_are_drawn_on_the_upright_picture(infer, tmp_path):
