@@ -156,9 +156,7 @@ def survey_model(name: str, daemon: Daemon, seconds: float) -> bool:
 
 
 def survey_models(daemon: Daemon, options: Namespace) -> bool:
-    print(
-        "| Model | File | The program grows by | Stand-in | Provider / stand-in | Their dispatches |"
-    )
+    print("| Model | File | The program grows by | Stand-in | Provider / stand-in | Dispatches |")
     print("|---|---|---|---|---|---|")
     open_session(model_path("silero-vad"), {"socket": daemon.socket})  # pays for what all share
     passed = [survey_model(name, daemon, options.seconds) for name in options.names or WORKLOADS]

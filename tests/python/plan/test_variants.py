@@ -246,7 +246,7 @@ def test_scan(scanning, shape, attrs):
 
 @pytest.mark.parametrize("attrs", [{}, {"exclusive": 1, "reverse": 1}])
 def test_scan_down_many_columns(scanning, attrs):
-    """Enough for llvmpipe's groups to keep in lockstep on 64 cores, and a last one that is not full."""
+    """Enough for llvmpipe's groups to go in lockstep on 64 cores; the last is not full."""
     x = whole(5, 64 * 512 + 12)
     scanning.check("CumSum", [x, Weight(np.array(0))], attrs, rtol=0, atol=0)
 
