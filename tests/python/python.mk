@@ -60,6 +60,7 @@ lint-python: $(VENV)/lint.ok
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check --quiet .
 	$(MYPY) docs client/demo client/examples client/python/tkclient tests/conformance tests/fuzz tests/lint
+	$(MYPY) $(patsubst %,tests/serve/%.py,bench gateway peer relay)
 	MYPYPATH=tests/drivers $(MYPY) tests/models tests/bench
 	MYPYPATH=tests/models $(MYPY) $(wildcard tests/drivers/*.py)
 	MYPYPATH=tests/models $(MYPY) tests/drivers/compilers

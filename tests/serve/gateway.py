@@ -39,7 +39,7 @@ def scaling(factor: float) -> bytes:
     """y = factor * x, and z = -x."""
     x, y, z = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in "xyz")
     nodes = [helper.make_node("Mul", ["x", "k"], ["y"]), helper.make_node("Neg", ["x"], ["z"])]
-    return model(nodes, [x], [y, z], [numpy_helper.from_array(np.float32([factor]), "k")])
+    return model(nodes, [x], [y, z], [numpy_helper.from_array(np.array([factor], "f4"), "k")])
 
 
 class Caller:
