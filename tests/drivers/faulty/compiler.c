@@ -67,7 +67,9 @@ static void write_wrong(FILE *out, const char *part)
     if (victim && strstr(part, victim))
         fputs(
             "#define finish(folded) finish(-(folded))\n"
-            "#define finish_tile(row, column) sums[0][0] = -sums[0][0], finish_tile(row, column)\n",
+            "#define finish_tile(row, column) sums[0][0] = -sums[0][0], finish_tile(row, column)\n"
+            "#define finish_block(row, column) sums[0][0] = -sums[0][0], finish_block(row, "
+            "column)\n",
             out);
     fputs(part, out);
 }

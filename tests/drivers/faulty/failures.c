@@ -73,8 +73,12 @@ static void dispatch(GLuint x, GLuint y, GLuint z)
         REAL(glDispatchCompute)(x, y, z);
 }
 
+/* Until a new program's first launch is read back, a stall may be its compiler's. */
+static bool has_new_program;
+
 static void link_program(GLuint program)
 {
+    has_new_program = true;
     if (is_due("starve-link")) {
         planted_error = GL_OUT_OF_MEMORY;
         return;
@@ -110,8 +114,10 @@ static void delete_buffers(GLsizei count, const GLuint *names)
 
 static void *map(GLenum target, GLintptr offset, GLsizeiptr length, GLbitfield access)
 {
-    while (is_ordered("hang")) /* This is where the host waits for the device. */
+    /* This is where the host waits for the device. */
+    while (is_ordered("hang") && !has_new_program)
         pause();
+    has_new_program &= !(access & GL_MAP_READ_BIT);
     if (!is_due("starve-map"))
         return REAL(glMapBufferRange)(target, offset, length, access);
     planted_error = GL_OUT_OF_MEMORY;

@@ -165,7 +165,7 @@ def test_a_device_that_runs_nothing_is_not_served():
         ("amd", "// Folds terms over", "ReduceSum"),
         ("amd", "// scan.comp for lines", "cumsum"),
         ("amd", "in which a group stages", r"MatMul on \[40, 24\]"),
-        ("amd", "for one row at a time", r"MatMul on \[1, 160\]"),
+        ("amd", "take turns along the depth of each tile", r"MatMul on \[1, 320\]"),
         ("amd", "// A running fold", r"cumsum on \[9, 32\]"),
         ("amd", "loads its own operands", r"MatMul on \[6, 8\]"),
         ("mali", "// A running fold", "cumsum"),
