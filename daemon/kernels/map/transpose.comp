@@ -11,7 +11,8 @@ int lanes_at(int origin, int offset, int end, int steps_back)
 }
 
 #if SHARED
-shared uint tile[X_SIDE * Y_SIDE * 33 / 32];
+#define PADDED_WORDS (X_SIDE * Y_SIDE * 33 / 32)
+shared uint tile[PADDED_WORDS];
 
 // A word is skipped after every 32, so that neither rows nor columns meet in a bank.
 int cell(int x, int y)
