@@ -26,6 +26,10 @@ NOT_DRAWN = {
         RandomUniform RandomUniformLike""",
     "their attributes do not combine": """Cast CastLike Constant If
         com.microsoft.EmbedLayerNormalization""",
+    "they have no generator, only tables of cases in the other files here": """
+        com.microsoft.CausalConvWithState com.microsoft.FusedGemm
+        com.microsoft.GatherBlockQuantized com.microsoft.LinearAttention
+        com.microsoft.TransposeMatMul""",
 }
 
 
