@@ -27,9 +27,13 @@ NOT_DRAWN = {
     "their attributes do not combine": """Cast CastLike Constant If
         com.microsoft.EmbedLayerNormalization""",
     "they have no generator, only tables of cases in the other files here": """
-        com.microsoft.CausalConvWithState com.microsoft.FusedGemm
-        com.microsoft.GatherBlockQuantized com.microsoft.LinearAttention
-        com.microsoft.TransposeMatMul""",
+        com.microsoft.BranchwiseRMSNorm com.microsoft.CausalConvWithState
+        com.microsoft.DecoderMaskedMultiHeadAttention com.microsoft.DynamicQuantizeLSTM
+        com.microsoft.FusedConv com.microsoft.FusedGemm com.microsoft.GatedDeltaNet
+        com.microsoft.GatedRMSNorm com.microsoft.GatherBlockQuantized
+        com.microsoft.LinearAttention com.microsoft.MRotaryEmbedding com.microsoft.MatMulBnb4
+        com.microsoft.QAttention com.microsoft.TransposeMatMul
+        com.microsoft.VarlenCausalConvWithState""",
 }
 
 
