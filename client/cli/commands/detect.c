@@ -108,9 +108,7 @@ static struct box box_at(const struct array *table, size_t row, const struct pla
     int64_t class = (int64_t)fminl(fmaxl(array_get(table, at), INT32_MIN), INT32_MAX);
     return (struct box){
         .class = class,
-        .label = labels->names && labels->names && (uint64_t) class < labels->count
-                     ? labels->names[class]
-                     : NULL,
+        .label = labels->names && (uint64_t) class < labels->count ? labels->names[class] : NULL,
         .score = (double)array_get(table, at + 1),
         .top = pixel_at(placement->y, array_get(table, at + 2)),
         .left = pixel_at(placement->x, array_get(table, at + 3)),
