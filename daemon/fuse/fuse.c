@@ -42,7 +42,8 @@ static bool worth_inlining(const struct dataflow *flow, const struct prim *prim,
         read_once &= repeating && root_cost(writer, ROOT_RESULT) <= CHEAP_TO_REPEAT;
     if (usage->pure_cost != NOT_PURE)
         return read_once || usage->pure_cost <= CHEAP_TO_REPEAT;
-    read_once |= repeating && cheaper_than_a_dispatch(flow, writer);
+    /* A kernel with a layout is slow to compile, so its text must not depend on sizes. */
+    read_once |= repeating && !prim->kernel && cheaper_than_a_dispatch(flow, writer);
     return read_once && usage->constant == usage_of(flow, &prim->out)->constant;
 }
 

@@ -184,6 +184,7 @@ struct prim {
     enum dtype fold_dtype;
     bool exclusive; /* A scan that leaves out the element itself. */
     bool convolves; /* A matmul whose rows are windows. */
+    bool packs;     /* A map that lays out an operand for a kernel. */
     enum undefined_rows undefined_rows;
     struct long_fold *long_fold; /* A reduction that must yet be put in stages. */
 

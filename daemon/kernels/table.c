@@ -50,7 +50,11 @@ static void append_laid_out(struct lowering *lowering, struct prim *prim,
     const struct kernel *kernel = kernel_for(prim, limits);
     if (kernel->lay_out) {
         prim->kernel = kernel;
+        struct prim **added =
+            lowering->last_prim ? &lowering->last_prim->next : &lowering->first_prim;
         kernel->lay_out(lowering, prim, limits);
+        for (struct prim *map = *added; map; map = map->next)
+            map->packs = true;
     }
     lower_append(lowering, prim);
 }

@@ -116,6 +116,9 @@ static bool suits(const struct prim *prim, const struct device_limits *limits)
         prim_only_finds_peaks(prim) || !reads_across(prim) || !can_have_lanes(prim) ||
         (!has_shared_memory(limits) && root_cost(prim, ROOT_RESULT) > COSTLIEST_REPEATED))
         return false;
+    /* On the host a narrow panel stays in cache, and each length of text would need a program. */
+    if (limits->cores > 0 && prim->packs)
+        return false;
     struct crossing crossing = find_crossing(prim, limits);
     /* What fills less than half of its tiles is small enough for any cache. */
     return crossing.expr != NO_EXPR &&

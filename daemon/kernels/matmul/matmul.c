@@ -15,14 +15,16 @@ static int tile_vec4s(const struct prim *prim, const struct device_limits *limit
 
 /*
  * Taller tiles load less for each product, but waste more past the last row. Each height is another
- * program, so products, whose rows often vary with a text's length, have only two to choose from.
+ * program, so products, whose rows often vary with a text's length, change height only once.
  */
 static int wide_tile_rows(const struct prim *prim)
 {
     static const int heights[] = {8, 16, 13, 10};
     int64_t rows = prim_extent(prim, ROLE_ROW), to_beat = INT64_MAX;
     int best = 1;
-    for (size_t i = 0; rows > 1 && i < (prim->convolves ? COUNT_OF(heights) : 2); i++) {
+    if (rows > 1 && !prim->convolves)
+        return rows < 64 ? 8 : 16;
+    for (size_t i = 0; rows > 1 && i < COUNT_OF(heights); i++) {
         int64_t cost = divide_up(rows, heights[i]) * (heights[i] + LOAD_ROWS);
         if (cost < to_beat) {
             best = heights[i];
