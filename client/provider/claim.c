@@ -99,23 +99,31 @@ static OrtStatus *claim_stages(struct offer *offer, OrtEpGraphSupportInfo *claim
     return NULL;
 }
 
-static bool is_all_eligible(const struct offer *offer)
+static OrtStatus *is_eligible(const struct offer *within, const OrtNode *node, bool *eligible)
 {
-    for (size_t i = 0; i < offer->outline.node_count; i++)
-        if (!offer->eligible[i])
-            return false;
-    return true;
+    struct outline_node outline = {0};
+    struct offer offer = {within->link, within->logger, within->graph,
+                          .outline = {.nodes = &outline, .node_count = 1}};
+    OrtStatus *status = outline_read_node(&offer.arena, node, &outline);
+    if (!status)
+        status = find_eligible(&offer);
+    *eligible = !status && offer.eligible[0];
+    arena_free(&offer.arena);
+    return status;
 }
 
 static OrtStatus *consider(struct offer *offer, OrtEpGraphSupportInfo *claims)
 {
     const OrtNode *parent;
     TRY(ort->Graph_GetParentNode(offer->graph, &parent));
+    /* A subgraph is offered before its If or Loop, which can be taken whole only if untouched. */
+    bool goes_with_parent = false;
+    if (parent)
+        TRY(is_eligible(offer, parent, &goes_with_parent));
+    if (goes_with_parent)
+        return NULL;
     TRY(outline_read(&offer->arena, offer->graph, &offer->outline));
     TRY(find_eligible(offer));
-    /* A subgraph is offered before its If or Loop, which can be taken whole only if untouched. */
-    if (parent && is_all_eligible(offer))
-        return NULL;
     return claim_stages(offer, claims);
 }
 
@@ -125,5 +133,19 @@ OrtStatus *claim_parts(struct link *link, const OrtLogger *logger, const OrtGrap
     struct offer offer = {link, logger, graph};
     OrtStatus *status = consider(&offer, claims);
     arena_free(&offer.arena);
+    return status;
+}
+
+OrtStatus *claim_any_node(const OrtGraph *graph, OrtEpGraphSupportInfo *claims)
+{
+    struct arena arena = {0};
+    struct outline_graph outline = {0};
+    OrtStatus *status = outline_read(&arena, graph, &outline);
+    size_t i = 0;
+    while (!status && i < outline.node_count && outline.nodes[i].taken)
+        i++;
+    if (!status && i < outline.node_count)
+        status = ort_ep->EpGraphSupportInfo_AddNodesToFuse(claims, &outline.nodes[i].handle, 1, NULL);
+    arena_free(&arena);
     return status;
 }

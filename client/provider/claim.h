@@ -6,5 +6,7 @@
 
 OrtStatus *claim_parts(struct link *link, const OrtLogger *logger, const OrtGraph *graph,
                        OrtEpGraphSupportInfo *claims);
+/* Claims one that no provider has, without asking the daemon. */
+OrtStatus *claim_any_node(const OrtGraph *graph, OrtEpGraphSupportInfo *claims);
 
 #endif

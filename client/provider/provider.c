@@ -9,6 +9,7 @@ struct provider {
     struct link *link;
     const OrtLogger *logger;
     bool has_parts;
+    OrtStatus *failure; /* To claim nodes. */
 };
 
 static struct provider *provider_of(OrtEp *ep)
@@ -24,22 +25,29 @@ static const char *get_name(const OrtEp *ep)
 
 static OrtStatus *get_capability(OrtEp *ep, const OrtGraph *graph, OrtEpGraphSupportInfo *claims)
 {
-    const struct provider *provider = provider_of(ep);
+    struct provider *provider = provider_of(ep);
     const OrtNode *parent;
     TRY(ort->Graph_GetParentNode(graph, &parent));
     /* These releases give one name to the first part of every offer, so only one can be taken. */
     if (strverscmp(ort_version, "1.24.4") < 0 && (parent || provider->has_parts))
         return NULL;
-    return claim_parts(provider->link, provider->logger, graph, claims);
+    if (!provider->failure)
+        provider->failure = claim_parts(provider->link, provider->logger, graph, claims);
+    /* ONNX Runtime would only log this failure, and run every node itself. It heeds compile()'s. */
+    return provider->failure ? claim_any_node(graph, claims) : NULL;
 }
 
 static OrtStatus *compile(OrtEp *ep, const OrtGraph **graphs, const OrtNode **fused, size_t count,
                           OrtNodeComputeInfo **parts, OrtNode **context_nodes)
 {
     (void)context_nodes;
-    provider_of(ep)->has_parts = true;
+    struct provider *provider = provider_of(ep);
+    if (provider->failure)
+        return ort->CreateStatus(ort->GetErrorCode(provider->failure),
+                                 ort->GetErrorMessage(provider->failure));
+    provider->has_parts = true;
     for (size_t i = 0; i < count; i++)
-        TRY(part_compile(provider_of(ep)->link, graphs[i], fused[i], &parts[i]));
+        TRY(part_compile(provider->link, graphs[i], fused[i], &parts[i]));
     return NULL;
 }
 
@@ -64,17 +72,6 @@ static OrtStatus *on_run_end(OrtEp *ep, const OrtRunOptions *options, bool synch
     return NULL;
 }
 
-/* ONNX Runtime would only log a failure to claim nodes, and run them all itself. */
-static OrtStatus *greet(struct link *link)
-{
-    link_lock(link);
-    tk_reply *reply = link_call(link, tk_method("ping"));
-    OrtStatus *status = link_status(link, reply);
-    tk_reply_free(reply);
-    link_unlock(link);
-    return status;
-}
-
 OrtStatus *provider_create(const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **ep)
 {
     struct settings settings;
@@ -86,16 +83,17 @@ OrtStatus *provider_create(const OrtSessionOptions *options, const OrtLogger *lo
                                    .OnRunStart = on_run_start, .OnRunEnd = on_run_end},
                                   link_create(&settings),
                                   logger};
-    OrtStatus *status = provider->link ? greet(provider->link) : ort_no_memory();
-    if (status)
-        provider_free(&provider->ep);
-    else
-        *ep = &provider->ep;
-    return status;
+    if (!provider->link) {
+        free(provider);
+        return ort_no_memory();
+    }
+    *ep = &provider->ep;
+    return NULL;
 }
 
 void provider_free(OrtEp *ep)
 {
+    ort->ReleaseStatus(provider_of(ep)->failure);
     link_release(provider_of(ep)->link);
     free(provider_of(ep));
 }

@@ -4,7 +4,7 @@
 
 #include "client/provider/base/ort.h"
 
-/* Fails if an option is wrong, or if no daemon answers. */
+/* Fails if an option is wrong. */
 OrtStatus *provider_create(const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **ep);
 void provider_free(OrtEp *ep);
 

@@ -89,6 +89,44 @@ def test_a_lora_adapter_takes_effect(shop, client):
     assert client.stats()["requests"] == before + 2
 
 
+def test_a_replaced_weight_takes_effect(shop):
+    fixed = "g (float[1] x) => (float[1] y) { y = Mul(x, w) }"
+    (shop.folder / "scale.onnx").write_bytes(model(fixed, w=np.float32([2])))
+    program = """
+        weight = onnxruntime.OrtValue.ortvalue_from_numpy(np.float32([5]))
+        options = onnxruntime.SessionOptions()
+        options.add_initializer("w", weight)
+        print(*start("scale.onnx", options).run(None, {"x": np.float32([3])}))
+    """
+    assert shop.output(program) == ["[15.]"]
+    assert "add_initializer" in shop.log
+
+
+def test_a_program_that_adds_the_provider_itself_is_described(shop):
+    program = """
+        from tkclient import provider
+        provider.add_to(options := onnxruntime.SessionOptions())
+        check(onnxruntime.InferenceSession("negate.onnx", options))
+    """
+    shop.output(program)
+    assert "offloaded negate.onnx" in shop.log
+    assert "nothing was offloaded" not in shop.log
+
+
+def test_threads_fall_back_together(tmp_path, own_daemon):
+    program = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        sessions = [start() for _ in range(10)]
+        os.kill({own_daemon.process.pid}, 9)
+        with ThreadPoolExecutor(4) as threads:
+            print(*set(threads.map(check, [session for session in sessions for _ in range(4)])))
+    """
+    try:
+        assert workshop(tmp_path, own_daemon.socket).output(program, "--fallback") == [CPU]
+    finally:
+        own_daemon.restart()
+
+
 def test_a_seed_gives_the_numbers_of_onnx_runtime(shop):
     (shop.folder / "noise.onnx").write_bytes(model(NOISE))
     program = """

@@ -12,7 +12,7 @@ from packaging.version import Version
 from oracle import floats, ints, seeded
 from private_daemon import DEFAULT_BUILD
 from small_models import DENSE, WEIGHT, dense, model, on_cpu, on_tkd, parts
-from tkclient import Error
+from tkclient import Error, provider
 
 SCALER = "ai.onnx.ml.Scaler<offset = [1.0], scale = [3.0]>"
 X = {"x": seeded(2, 4)}
@@ -72,7 +72,7 @@ SPLIT = {
         X | {"c": np.array(True)},
         [["Abs"]]
         if Version(onnxruntime.__version__) < Version("1.24.4")
-        else [["MatMul"], ["Abs"]],
+        else [["MatMul"], ["Add"], ["Abs"]],
     ),
     "a seed": (
         model(f"{HEAD} {{ r = RandomNormalLike<seed = 1.0>(x) y = Add(x, r) }}"),
@@ -92,7 +92,8 @@ def test_a_model_is_split(daemon, client, onnx_file, feeds, expected):
     else:
         assert_allclose(ours, theirs, atol=1e-5, strict=True)
     assert sorted(parts(session)) == sorted(expected)
-    assert client.stats()["requests"] == before + len(expected)
+    untaken = expected.count(["Add"]) if "c" in feeds else 0  # the other branch
+    assert client.stats()["requests"] == before + len(expected) - untaken
 
 
 def test_a_small_part_stays_on_the_cpu(daemon):
@@ -112,6 +113,17 @@ def test_an_initializer_that_is_an_input_can_be_replaced(daemon):
     assert session.run(None, {"x": floats(3)}) == [6]
     assert session.run(None, {"x": floats(3), "w": floats(5)}) == [15]
     assert parts(session) == [["Mul"]]
+
+
+def test_weights_that_the_provider_cannot_see_are_refused():
+    weight = onnxruntime.OrtValue.ortvalue_from_numpy(WEIGHT)
+    first, second = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
+    provider.add_to(first)
+    with pytest.raises(Error, match="add_initializer"):
+        first.add_initializer("w", weight)
+    second.add_initializer("w", weight)
+    with pytest.raises(Error, match="add_initializer"):
+        provider.add_to(second)
 
 
 def test_external_data_is_read_and_equal_parts_share_a_copy(daemon, client, tmp_path):

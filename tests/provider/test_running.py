@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from oracle import floats, seeded
-from private_daemon import DEFAULT_BUILD
+from private_daemon import DEFAULT_BUILD, Daemon
 from small_models import DENSE, ENDLESS, dense, model, on_tkd
 from tkclient import provider
 
@@ -154,7 +154,19 @@ def test_a_tensor_that_a_restart_has_lost_is_an_error(own_daemon):
     own_daemon.restart()
     with pytest.raises(Exception, match="lost connection"):
         step(session, value)
+    binding = session.io_binding()
+    binding.bind_input("x", "npu", 0, np.float32, [2, 256], value.data_ptr())
+    binding.bind_output("y")
+    for _ in range(2):
+        with pytest.raises(Exception, match="lost connection"):
+            session.run_with_iobinding(binding)
     check(session)
+
+
+def test_outputs_that_the_daemon_cannot_keep_come_back():
+    with Daemon("--resident-memory", "1M") as daemon:
+        _, binding, expected = steps(on_tkd(DENSE, daemon), seeded(1100, 256), 4)
+        assert_allclose(binding.copy_outputs_to_cpu()[0], expected, atol=1e-4)
 
 
 def test_a_c_program(daemon, client, tmp_path):

@@ -82,7 +82,7 @@ static OrtStatus *read_subgraphs(struct arena *arena, struct outline_node *node)
     return NULL;
 }
 
-static OrtStatus *read_node(struct arena *arena, const OrtNode *handle, struct outline_node *node)
+OrtStatus *outline_read_node(struct arena *arena, const OrtNode *handle, struct outline_node *node)
 {
     const char *provider = NULL;
     node->handle = handle;
@@ -105,7 +105,7 @@ OrtStatus *outline_read(struct arena *arena, const OrtGraph *graph, struct outli
         return ort_no_memory();
     TRY(ort->Graph_GetNodes(graph, handles, outline->node_count));
     for (size_t i = 0; i < outline->node_count; i++)
-        TRY(read_node(arena, handles[i], &outline->nodes[i]));
+        TRY(outline_read_node(arena, handles[i], &outline->nodes[i]));
     return NULL;
 }
 

@@ -40,6 +40,7 @@ struct outline_graph {
 };
 
 OrtStatus *outline_read(struct arena *arena, const OrtGraph *graph, struct outline_graph *outline);
+OrtStatus *outline_read_node(struct arena *arena, const OrtNode *handle, struct outline_node *node);
 /* Reads only a node's inputs and outputs, which is all that a fused one has. */
 OrtStatus *outline_ports(struct arena *arena, const OrtNode *handle, struct outline_node *node);
 

@@ -77,7 +77,7 @@ void answer_release(struct answer *answer)
 }
 
 /* Copies out the first entry that overlaps the range, with a reference to its answer. */
-static bool find_held(const void *start, size_t size, bool remove, struct held *found)
+static bool find_held(const void *start, size_t size, struct held *found)
 {
     uintptr_t first = (uintptr_t)start;
     lock_held();
@@ -85,17 +85,12 @@ static bool find_held(const void *start, size_t size, bool remove, struct held *
     while (held &&
            ((uintptr_t)held->start >= first + size || (uintptr_t)held->start + held->size <= first))
         held = held->next;
-    bool exists = held != NULL;
-    if (held)
+    if (held) {
         *found = *held;
-    if (held && remove) {
-        DL_DELETE(all_held, held);
-        free(held);
-    } else if (held) {
         answer_retain(held->answer);
     }
     unlock_held();
-    return exists;
+    return held != NULL;
 }
 
 static OrtStatus *check_process(const struct held *held)
@@ -150,19 +145,33 @@ static OrtStatus *fetch(struct held *held)
     return NULL;
 }
 
-static OrtStatus *write_back(struct held *held)
+/* Removes the entry that `copy` is of, unless another thread has changed it. */
+static void drop_held(const struct held *copy, bool write_back)
 {
-    TRY(fetch(held));
-    memcpy(held->start, tk_tensor_data(held->tensor), held->size);
-    return NULL;
+    struct held *held;
+    lock_held();
+    DL_SEARCH_SCALAR(all_held, held, tensor, copy->tensor);
+    if (held && write_back)
+        memcpy(held->start, tk_tensor_data(held->tensor), held->size);
+    if (held)
+        DL_DELETE(all_held, held);
+    unlock_held();
+    if (held)
+        answer_release(held->answer);
+    free(held);
 }
 
-/* Makes a range ordinary memory again. If it is `doomed`, only what lies outside it matters. */
+/*
+ * Makes a range ordinary memory again. If it is `doomed`, only what lies outside it matters.
+ * What cannot be fetched stays held, so that no later reader takes the memory beneath for it.
+ */
 static OrtStatus *vacate(const char *start, size_t size, bool doomed)
 {
-    for (struct held held; find_held(start, size, true, &held);) {
-        bool within = held.start >= start && held.start + held.size <= start + size;
-        OrtStatus *status = doomed && within ? NULL : write_back(&held);
+    for (struct held held; find_held(start, size, &held);) {
+        bool matters = !doomed || held.start < start || held.start + held.size > start + size;
+        OrtStatus *status = matters ? fetch(&held) : NULL;
+        if (!status)
+            drop_held(&held, matters);
         answer_release(held.answer);
         TRY(status);
     }
@@ -184,7 +193,7 @@ OrtStatus *memory_read(const struct tensor_view *view, const struct link *reader
 {
     struct held held;
     *contents = (struct contents){view->data};
-    if (!find_held(view->data, view->size, false, &held))
+    if (!find_held(view->data, view->size, &held))
         return NULL;
     if (held.start != view->data || held.size != view->size) {
         answer_release(held.answer);

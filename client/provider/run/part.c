@@ -21,6 +21,7 @@ struct part {
     /* Under the link's lock. A private model's name means nothing on another connection. */
     char model[32];
     uint64_t connection;
+    bool too_large_to_keep;
 };
 
 /* An input of one run. */
@@ -55,7 +56,7 @@ static OrtStatus *send_mapped(const struct part *part, tk_reply **reply)
     void *mapped = mmap(NULL, spool->size, PROT_READ, MAP_PRIVATE, spool->file, 0);
     tk_reply_free(*reply);
     if (mapped == MAP_FAILED)
-        return ort_error(ORT_FAIL, "tkd's provider cannot map its weights: %s", strerror(errno));
+        return ort_error(ORT_FAIL, "tkd: unavailable: cannot map the weights: %s", strerror(errno));
     *reply = send_model(part, mapped);
     munmap(mapped, spool->size);
     return NULL;
@@ -100,18 +101,35 @@ static tk_request *make_request(const struct part *part, const struct feed *feed
             tk_input(request, part->inputs[i], feed->dtype, (int)feed->view.rank, feed->view.dims,
                      feed->contents.data);
     }
-    /* Nothing says where an output is bound for, so it is taken to go where the last one went. */
-    for (size_t i = 0; i < part->output_count; i++)
-        if (atomic_exchange(&part->uses[i], 0) == USE_FED)
-            tk_keep(request, part->outputs[i]);
     return request;
+}
+
+/* Nothing says where an output is bound for, so it is taken to go where the last one went. */
+static bool keep_outputs(const struct part *part, tk_request *request)
+{
+    bool any = false;
+    for (size_t i = 0; i < part->output_count && !part->too_large_to_keep; i++) {
+        if (atomic_exchange(&part->uses[i], 0) == USE_FED) {
+            tk_keep(request, part->outputs[i]);
+            any = true;
+        }
+    }
+    return any;
 }
 
 static OrtStatus *infer_once(struct part *part, const struct feed *feeds, tk_reply **reply)
 {
     if (!is_loaded(part))
         TRY(load(part));
-    *reply = link_run(part->link, make_request(part, feeds));
+    tk_request *request = make_request(part, feeds);
+    bool keeps = keep_outputs(part, request);
+    *reply = link_run(part->link, request);
+    tk_status status = tk_reply_status(*reply);
+    if (keeps && (status == TK_TOO_LARGE || status == TK_OVERLOADED)) {
+        tk_reply_free(*reply);
+        *reply = link_run(part->link, make_request(part, feeds));
+        part->too_large_to_keep |= status == TK_TOO_LARGE && tk_reply_status(*reply) == TK_OK;
+    }
     return NULL;
 }
 

@@ -104,8 +104,8 @@ def _routed(name: str, original: Method) -> Method:
             try:
                 return getattr(route.session, name, partial(_lacking, name))(*args, **kwargs)
             except Error as error:
-                # A wrong input is no reason to give up the GPU.
-                if error.code == "invalid_argument" or not _may_fall_back():
+                # The program's own doing is no reason to give up the GPU.
+                if error.code in ("invalid_argument", "cancelled") or not _may_fall_back():
                     raise
                 _fall_back(self, error)
         return original(self, *args, **kwargs)

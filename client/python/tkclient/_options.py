@@ -11,20 +11,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from ._errors import Error
 from ._model import PathOrBytes
 
 _RANDOM_OPS = re.compile(rb"Random(Normal|Uniform)|Bernoulli|Multinomial")
-_calls: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+_REPLACING = "add_initializer"
+_calls: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+_with_provider: WeakSet[Any] = WeakSet()
 _seeded = False
+
+
+def _unseen_weights() -> Error:
+    return Error("unsupported", f"tkd does not take weights from SessionOptions.{_REPLACING}")
 
 
 def _noting(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _calls[self] = name
+        if name == _REPLACING and self in _with_provider:
+            raise _unseen_weights()
+        _calls.setdefault(self, set()).add(name)
         return original(self, *args, **kwargs)
 
     return method
@@ -65,7 +73,20 @@ def _may_draw(model: PathOrBytes) -> bool:
 
 
 def _call_on(options: Any) -> str | None:
-    return _calls.get(options) if type(options).__module__.startswith("onnxruntime") else None
+    is_real = type(options).__module__.startswith("onnxruntime")
+    return min(_calls.get(options, ()), default=None) if is_real else None
+
+
+def replaces_weights(options: Any) -> bool:
+    """ONNX Runtime does so only after a provider has been given the file's."""
+    return _REPLACING in _calls.get(options, ())
+
+
+def note_provider(options: Any) -> None:
+    watch()
+    if replaces_weights(options):
+        raise _unseen_weights()
+    _with_provider.add(options)
 
 
 def check_session_options(model: PathOrBytes, options: Any) -> None:

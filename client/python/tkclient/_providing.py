@@ -1,6 +1,8 @@
 """Puts tkd's execution provider first in every onnxruntime.InferenceSession of a program."""
 
+import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,17 +11,19 @@ from typing import Any
 from weakref import WeakSet
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
 
 from ._errors import Error
 from ._model import program_name
 from ._notices import say, say_offloaded
-from ._options import is_seeded, saving_portably
+from ._options import is_seeded, replaces_weights, saving_portably
 from .provider import NAME, add_to
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 _CPU = "CPUExecutionProvider"
 _FAULT = re.compile(r"tkd: (\w+): (.*)")
 _changed_options: WeakSet[Any] = WeakSet()
+_leaving = threading.Lock()
 
 
 def _label(session: Any) -> str:
@@ -94,6 +98,7 @@ def _creator(original: Callable[..., None], fall_back: bool) -> Callable[..., No
             say(f"{_label(self)} falls back to ONNX Runtime: {fault[2]}")
             without_tkd(self, chosen, *rest)
         else:
+            self.disable_fallback()  # which fails other threads' runs: see _falling_back()
             _report(self)
 
     @wraps(original)
@@ -101,7 +106,13 @@ def _creator(original: Callable[..., None], fall_back: bool) -> Callable[..., No
         options, chosen = self._sess_options, _by_name(providers, provider_options)
         if options and options.has_providers() and options not in _changed_options and not chosen:
             say(f"{_label(self)} keeps the providers of its SessionOptions")
+            _configure(options, _RECORD_ASSIGNMENT, "1")
             original(self, providers, provider_options, *rest)
+            if NAME in self.get_providers():
+                _report(self)
+        elif options and replaces_weights(options):
+            say(f"{_label(self)} stays with ONNX Runtime, which hides add_initializer from tkd")
+            without_tkd(self, chosen, *rest)
         elif options and options.optimized_model_filepath:  # which cannot hold a provider's parts
             say(f"{_label(self)} stays with ONNX Runtime in the session that saves it")
             with saving_portably(options):
@@ -115,6 +126,30 @@ def _creator(original: Callable[..., None], fall_back: bool) -> Callable[..., No
     return create
 
 
+def _falling_back(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        used = self._sess
+        try:
+            return original(self, *args, **kwargs)
+        except EPFail as error:
+            if NAME not in used.get_providers():
+                raise
+            with _leaving:
+                if self._sess is used:  # unless another thread has just left
+                    say(f"{_label(self)}: {error}")
+                    self._sess_options = self._sess_options_initial
+                    self._create_inference_session(self._fallback_providers, None)
+        return original(self, *args, **kwargs)
+
+    return run
+
+
+def _after_fork() -> None:
+    global _leaving
+    _leaving = threading.Lock()
+
+
 def install(session_class: Any, fall_back: bool) -> None:
     """Both the constructor and set_providers() go through the method that this changes."""
     if not hasattr(session_class, "_create_inference_session"):
@@ -122,3 +157,6 @@ def install(session_class: Any, fall_back: bool) -> None:
     session_class._create_inference_session = _creator(
         session_class._create_inference_session, fall_back
     )
+    for name in ("run", "run_with_ort_values"):
+        setattr(session_class, name, _falling_back(getattr(session_class, name)))
+    os.register_at_fork(after_in_child=_after_fork)

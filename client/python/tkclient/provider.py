@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import Error
+from ._options import note_provider
 
 NAME = "TkdExecutionProvider"
 LIBRARY = "libonnxruntime_providers_tkd.so"
@@ -59,4 +60,5 @@ def register() -> None:
 def add_to(session_options: Any, **settings: object) -> None:
     """Gives the provider to the sessions that have these options and no list of `providers`."""
     register()
+    note_provider(session_options)
     session_options.add_provider_for_devices(_devices(), {k: str(v) for k, v in settings.items()})

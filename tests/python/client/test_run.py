@@ -274,6 +274,18 @@ def test_a_wrong_input_is_no_reason_to_fall_back(shop):
     assert shop.output(program, "--fallback") == [f"invalid_argument {TKD}"]
 
 
+def test_cancelling_is_no_reason_to_fall_back(shop):
+    program = """
+        session, options = start(), onnxruntime.RunOptions()
+        options.terminate = True
+        try:
+            session.run(None, {"x": np.float32([1])}, options)
+        except RuntimeError as error:
+            print(error.code, check(session))
+    """
+    assert shop.output(program, "--fallback") == [f"cancelled {TKD}"]
+
+
 def test_a_missing_file_raises_what_onnx_runtime_does(shop):
     shop.output("start('absent.onnx')", status=1)
     assert "onnxruntime_pybind11_state.NoSuchFile" in shop.log.splitlines()[-2]
