@@ -157,6 +157,9 @@ static struct value *encode(struct lowering *lowering, const struct prim *probe,
     coding->rounded = found->rounded;
     if (coding->block % LANES != 0 || depth < LANES)
         return NULL;
+    /* The codes that pad the depth could round to infinity, which a zero would not cancel. */
+    if (depth % LANES != 0 && found->rounded != DTYPE_FLOAT32)
+        return NULL;
     struct value *parts[FIELD_COUNT];
     for (int field = 0; field < FIELD_COUNT; field++) {
         const struct expr *load = found->of[field];

@@ -25,6 +25,16 @@ static bool can_alias(const struct tied_table *table, const struct storage *stor
            table->panels->view.storage->count * 32 / bits <= MAX_ELEMENTS;
 }
 
+/* A whole row is fetched for each index, which does not suit GatherElements. */
+static bool uses_most_of_rows(const struct prim *prim, const struct expr *position, int64_t length)
+{
+    int64_t each_index = 1;
+    for (int dim = 0; dim < prim->rank; dim++)
+        if (position->view.strides[dim] == 0)
+            each_index *= prim->dims[dim].extent;
+    return each_index >= length / 4;
+}
+
 /* Whether the index picks a row of a table, and the loops stay within that. Sets `view` as above.
  */
 static bool picks_rows(const struct prim *prim, const struct expr *lookup, struct view *view)
@@ -36,7 +46,8 @@ static bool picks_rows(const struct prim *prim, const struct expr *lookup, struc
     const struct tied_table *table = storage_base(view->storage)->table;
     if (!table || !can_alias(table, view->storage) ||
         (table->transposed && !untranspose(prim, table, view)) ||
-        view->step * storage_bits(view->storage) != table->length * table->bits)
+        view->step * storage_bits(view->storage) != table->length * table->bits ||
+        !uses_most_of_rows(prim, &prim->exprs[lookup->args[0]], view->step))
         return false;
     struct view within = *view;
     within.offset %= view->step;

@@ -178,6 +178,24 @@ def test_results_are_exact(device, name):
     device.check_model(model, feeds, expected=list(outputs.values()), rtol=0, atol=0)
 
 
+def test_padding_of_the_depth_does_not_overflow(device):
+    codes, x = whole(17, 8, low=126, high=131, dtype=np.uint8), np.eye(2, 17, dtype=np.float16)
+    weights = {"q": codes, "s": np.float16(1024), "z": np.uint8(128)}
+    nodes = [node("DequantizeLinear", "q s z", "w"), node("MatMul", "x w", "y")]
+    expected = ((codes[:2] - 128.0) * 1024).astype(np.float16)
+    model = graph_model(nodes, {"x": x}, ["y"], weights, opset=21)
+    device.check_model(model, {"x": x}, expected=[expected], rtol=0, atol=0)
+
+
+def test_single_elements_of_a_tied_table_fetch_no_rows(device):
+    table, x = whole(64, 1024), whole(1, 1024)
+    feeds = {"i": whole(1024, 1024, low=0, high=64, dtype=np.int32), "x": x}
+    nodes = [node("GatherElements", "w i", "g"), node("Gemm", "x w", "y", transB=1)]
+    expected = [np.take_along_axis(table, feeds["i"], 0), x @ table.T]
+    model = graph_model(nodes, feeds, ["g", "y"], {"w": table})
+    device.check_model(model, feeds, expected=expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_no_weight_is_stored_wide_or_twice(name, tmp_path):
     model, *_ = build(name)
