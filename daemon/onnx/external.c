@@ -90,6 +90,12 @@ bool file_error(struct error *error)
                      strerror_r(errno, text, sizeof text));
 }
 
+bool same_version(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
 bool file_changed(struct error *error)
 {
     return error_set(error, STATUS_UNAVAILABLE, "a file of the model changed while it was read");

@@ -2,6 +2,8 @@
 #ifndef TKD_ONNX_EXTERNAL_H
 #define TKD_ONNX_EXTERNAL_H
 
+#include <sys/stat.h>
+
 #include "onnx/draft/loader.h"
 
 struct external_range {
@@ -19,6 +21,7 @@ bool announce_external_files(struct loader *loader, const struct draft_block *bl
 bool check_range(size_t offset, size_t size, size_t file_size, struct error *error);
 /* Copies a range of an open file, which may have shrunk since. */
 bool read_range(int fd, size_t offset, size_t size, uint8_t *data, struct error *error);
+bool same_version(const struct stat *a, const struct stat *b);
 /* These two set the error, the first from errno, and return false. */
 bool file_error(struct error *error);
 bool file_changed(struct error *error);

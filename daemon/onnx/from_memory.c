@@ -13,6 +13,7 @@
 struct sent_files {
     struct source source;
     struct onnx_file *files; /* Sorted. */
+    struct stat *versions;   /* Of those that were passed, before they are read. */
     size_t count;
     struct onnx_missing *missing;
 };
@@ -104,6 +105,37 @@ static bool read_sent(struct source *source, const char *location, size_t offset
     return true;
 }
 
+/* So that a graph never mixes two versions of a file that its client is writing to. */
+static bool check_passed(const struct sent_files *sent, bool again, struct error *error)
+{
+    for (size_t i = 0; i < sent->count; i++) {
+        const struct onnx_file *file = &sent->files[i];
+        struct stat now;
+        if (!file->fd)
+            continue;
+        if (fstat(*file->fd, &now) != 0)
+            return file_error(error);
+        if ((size_t)now.st_size != file->size || (again && !same_version(&sent->versions[i], &now)))
+            return error_set(error, STATUS_INVALID_ARGUMENT,
+                             "external data \"%.200s\" has changed since it was passed",
+                             file->location);
+        sent->versions[i] = now;
+    }
+    return true;
+}
+
+static struct graph *load_sent(const void *bytes, size_t size, struct sent_files *sent,
+                               struct error *error)
+{
+    if (!check_passed(sent, false, error))
+        return NULL;
+    struct graph *graph = load_model(bytes, size, &sent->source, error);
+    if (check_passed(sent, true, error))
+        return graph;
+    graph_release(graph);
+    return NULL;
+}
+
 struct graph *onnx_load(const void *bytes, size_t size, const struct onnx_file *files,
                         size_t file_count, struct error *error)
 {
@@ -121,9 +153,11 @@ struct graph *onnx_load_within(struct reservation *reservation, const void *byte
     *missing = (struct onnx_missing){0};
     struct sent_files sent = {{read_sent, FREE_WEIGHT_BYTES + 2 * size, reservation, expect_sent},
                               arena_copy(&arena, files, file_count, sizeof *files),
+                              ARENA_NEW(&arena, struct stat, file_count),
                               file_count,
                               missing};
-    if (!sent.files) {
+    if (!sent.files || !sent.versions) {
+        arena_free(&arena);
         error_no_memory(error);
         return NULL;
     }
@@ -131,7 +165,7 @@ struct graph *onnx_load_within(struct reservation *reservation, const void *byte
     for (size_t i = 0; i < file_count; i++)
         sent.source.weight_limit += 2 * files[i].size;
     missing->arena.reservation = reservation;
-    struct graph *graph = load_model(bytes, size, &sent.source, error);
+    struct graph *graph = load_sent(bytes, size, &sent, error);
     missing->arena.reservation = NULL;
     arena_free(&arena);
     return graph;

@@ -75,12 +75,6 @@ static const struct stat *remember(struct folder *folder, int fd, const char *lo
     return stat_regular(fd, &seen->status, error) ? &seen->status : NULL;
 }
 
-static bool same_version(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
 static bool check_unchanged(const struct folder *folder, struct error *error)
 {
     struct stat now;

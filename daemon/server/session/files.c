@@ -46,8 +46,9 @@ static bool measure(int fd, size_t *size, struct error *error)
         return error_set(error, STATUS_INVALID_ARGUMENT,
                          "no descriptor came with the request; send one as SCM_RIGHTS");
     struct statfs system;
-    if (fstatfs(fd, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC)
-        return error_set(error, STATUS_UNSUPPORTED, "a file on FUSE must be sent as a bin");
+    if (fstatfs(fd, &system) != 0 || system.f_type == FUSE_SUPER_MAGIC)
+        return error_set(error, STATUS_UNSUPPORTED,
+                         "a file on FUSE, or on an unknown file system, must be sent as a bin");
     int flags = fcntl(fd, F_GETFL);
     struct stat file;
     if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || (flags & (O_PATH | O_DIRECT)) ||

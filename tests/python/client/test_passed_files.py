@@ -2,6 +2,9 @@
 
 import os
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import numpy as np
 import pytest
@@ -65,11 +68,30 @@ def test_a_file_that_shrinks_before_it_is_read_fails_its_load(client, path):
     with path.with_name("w.bin").open("r+b") as file:
         register(client, file.fileno())
         file.truncate(1000)
-    with pytest.raises(Error, match="changed while it was read"):
+    with pytest.raises(Error, match="has changed since it was passed.*invalid_argument"):
         load_registered(client, path)
     client.call("file.unregister", {"file": 1})
     with pytest.raises(Error, match="no registered file 1"):
         load_registered(client, path)
+
+
+def test_a_file_that_is_rewritten_while_it_is_read_fails_its_load(client, path):
+    def rewrite():
+        for version in count():
+            os.pwrite(file.fileno(), np.full_like(WEIGHT, version), 0)
+            if done.wait(0.001):
+                return
+
+    done = threading.Event()
+    with path.with_name("w.bin").open("r+b") as file, ThreadPoolExecutor(1) as thread:
+        register(client, file.fileno())
+        thread.submit(rewrite)
+        try:
+            with pytest.raises(Error, match="has changed since"):
+                for _ in range(2000):
+                    client.call("model.unload", {"model": load_registered(client, path)["model"]})
+        finally:
+            done.set()
 
 
 def test_a_sparse_file_is_weighed_before_it_is_read(client, path):
