@@ -111,6 +111,9 @@ START_TEST(holds_a_literal_to_its_dtype)
 }
 END_TEST
 
+#define WHICH_NUMBERS \
+    "it is unclear which numbers are the classes'; call just one column \"id\", or keep only the names"
+
 static const char *const label_files[][2] = {
     {"# Animals\r\ncat \r\n\r\n\tsea lion", "cat|sea lion|"},
     {"0 cat\n1  sea lion\n", "cat|sea lion|"},
@@ -142,6 +145,9 @@ static const char *const label_files[][2] = {
 
     {"0,n01,cat\n1,n02,dog\n",
      "\"0,n01,cat\": 2 columns could be the names; add a first row that calls one \"name\""},
+    {",class_id,name\n0,1,dog\n1,0,cat\n", "cat|dog|"},
+    {"0,1,dog\n1,0,cat\n", "\"0,1,dog\": " WHICH_NUMBERS},
+    {"name,count\ncat,12\ndog,2\n", "\"cat,12\": " WHICH_NUMBERS},
     {"```csv\ncat,0\ndog,1\n```\n", "cat|dog|"},
     {"\"sea\nlion\",0\ndog,1\n", "\"sea: a quote is not closed; keep each name on one line"},
     {"cat,1\ndog,2\n", "\"dog,2\": number the 2 classes from 0, each once"},

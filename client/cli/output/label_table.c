@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum {
     MOST_CELLS = 16, /* Of a row. Further ones are not read. */
@@ -93,10 +92,69 @@ static const struct sheet_row *misnumbered(struct cli *cli, const struct sheet *
     return NULL;
 }
 
-/* Finds a column of numbers under any titles, for preference one that counts from 0. */
-static bool find_numbers(struct cli *cli, struct sheet *sheet)
+/* Compares without regard to case, spaces or punctuation. */
+static bool is_called(const char *cell, const char *word)
+{
+    for (;; cell++, word++) {
+        while (*cell && !isalnum((unsigned char)*cell))
+            cell++;
+        if (!*word || tolower((unsigned char)*cell) != *word)
+            return !*word && !*cell;
+    }
+}
+
+/* The heading of the column of numbers, or "". */
+static const char *numbers_title(const struct sheet *sheet)
+{
+    return sheet->heading && sheet->heading->count > 1 ? cell_at(sheet->heading, sheet->numbers)
+                                                       : "";
+}
+
+static bool is_titled_as_ids(const struct sheet *sheet)
+{
+    static const char *const words[] = {"id",      "index",      "idx",    "class",
+                                        "classid", "classindex", "label",  "labelid",
+                                        "no",      "number",     "categoryid"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (is_called(numbers_title(sheet), words[i]))
+            return true;
+    }
+    return false;
+}
+
+/* How surely a column numbers the classes. */
+enum numbering {
+    NO_NUMBERS,
+    ANY_NUMBERS,
+    FROM_ZERO,
+    TITLED,
+    TITLED_FROM_ZERO,
+};
+
+static enum numbering judge(struct cli *cli, const struct sheet *sheet, bool may_skip)
+{
+    bool titled = is_titled_as_ids(sheet);
+    if (!misnumbered(cli, sheet, sheet->count))
+        return titled ? TITLED_FROM_ZERO : FROM_ZERO;
+    if (titled && may_skip && !misnumbered(cli, sheet, MOST_SPARSE_LABELS))
+        return TITLED;
+    return sheet->count > 1 ? ANY_NUMBERS : NO_NUMBERS;
+}
+
+static bool numbers_differ(const struct sheet *sheet, int column)
+{
+    for (const struct sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++) {
+        if (whole_number(cell_at(row, column)) != whole_number(cell_at(row, sheet->numbers)))
+            return true;
+    }
+    return false;
+}
+
+/* Finds the likeliest column of numbers under any titles. */
+static bool find_numbers(struct cli *cli, struct sheet *sheet, bool may_skip, bool *doubtful)
 {
     struct sheet found = *sheet;
+    enum numbering best = NO_NUMBERS;
     for (int column = 0; column < MOST_CELLS; column++) {
         size_t first = sheet->count;
         while (first > 0 && sheet->rows[first - 1].count > 1 &&
@@ -105,15 +163,17 @@ static bool find_numbers(struct cli *cli, struct sheet *sheet)
         if (first == sheet->count || first > MOST_TITLE_ROWS)
             continue;
         struct sheet below = from_row(*sheet, first, column);
-        if (!misnumbered(cli, &below, below.count)) {
+        enum numbering numbering = judge(cli, &below, may_skip);
+        if (numbering > best) {
             found = below;
-            break;
+            best = numbering;
+            *doubtful = best == ANY_NUMBERS && *numbers_title(&found) && !is_titled_as_ids(&found);
+        } else if (numbering == best && best != NO_NUMBERS) {
+            *doubtful |= below.count == found.count && numbers_differ(&found, column);
         }
-        if (found.numbers == NO_COLUMN && below.count > 1)
-            found = below;
     }
     *sheet = found;
-    return found.numbers != NO_COLUMN;
+    return best != NO_NUMBERS;
 }
 
 /* The column whose heading says most plainly that it has names. */
@@ -123,13 +183,7 @@ static int headed_column(const struct sheet_row *heading, int numbers)
                                         "categoryname", "label", "class",     "category"};
     for (size_t i = 0; heading && i < COUNT_OF(words); i++) {
         for (int column = 0; column < heading->count; column++) {
-            char letters[32] = "";
-            size_t length = 0;
-            for (const char *c = heading->cells[column]; *c && length < sizeof letters - 1; c++) {
-                if (isalnum((unsigned char)*c))
-                    letters[length++] = *c;
-            }
-            if (column != numbers && strcasecmp(letters, words[i]) == 0)
+            if (column != numbers && is_called(heading->cells[column], words[i]))
                 return column;
         }
     }
@@ -217,17 +271,27 @@ static bool check_quotes(struct cli *cli, const struct class_labels *lines, char
 static enum table_reading read_sheet(struct cli *cli, char delimiter, struct class_labels *labels)
 {
     struct sheet sheet = split(cli, labels, delimiter);
-    if ((!find_numbers(cli, &sheet) && !find_heading(&sheet)) || has_unquoted_names(&sheet))
+    bool doubtful = false;
+    if ((!find_numbers(cli, &sheet, labels->may_skip, &doubtful) && !find_heading(&sheet)) || has_unquoted_names(&sheet))
         return NOT_A_TABLE;
     if (!check_quotes(cli, labels, delimiter))
         return TABLE_REFUSED;
     int column = headed_column(sheet.heading, sheet.numbers);
     int choices = column == NO_COLUMN ? count_text_columns(&sheet, &column) : 1;
-    if (choices <= 1)
-        return choices ? take_names(cli, &sheet, column, labels) : NOT_A_TABLE;
-    error_set(&cli->error, STATUS_INVALID_ARGUMENT,
-              "\"%.80s\": %d columns could be the names; add a first row that calls one \"name\"",
-              sheet.rows[0].line, choices);
+    if (choices == 0)
+        return NOT_A_TABLE;
+    if (choices == 1 && !doubtful)
+        return take_names(cli, &sheet, column, labels);
+    if (choices > 1)
+        error_set(
+            &cli->error, STATUS_INVALID_ARGUMENT,
+            "\"%.80s\": %d columns could be the names; add a first row that calls one \"name\"",
+            sheet.rows[0].line, choices);
+    else
+        error_set(&cli->error, STATUS_INVALID_ARGUMENT,
+                  "\"%.80s\": it is unclear which numbers are the classes'; call just one column "
+                  "\"id\", or keep only the names",
+                  sheet.rows[0].line);
     return TABLE_REFUSED;
 }
 
