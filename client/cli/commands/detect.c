@@ -17,6 +17,8 @@ enum {
     MOST_PROBED = 1U << 24U, /* Elements of an output. */
 };
 
+#define HIGHEST_SCORE 1.01 /* With room for a quantised model's rounding. */
+
 const struct option detector_options[] = {
     {"model-type", "TYPE", "print a detector's boxes; TYPE is its model_type in Frigate"},
     {"draw", "FILE", "save the picture with a detector's boxes on it, as .png"},
@@ -179,6 +181,11 @@ bool detect_deliver(struct cli *cli, const struct workload *workload,
         return false;
     struct array table = array_of_output(tk_output(decoded, 0));
     struct array classes = array_of_output(tk_output(decoded, 1));
+    if (array_get(&table, 1) > HIGHEST_SCORE)
+        return error_set(&cli->error, STATUS_INVALID_ARGUMENT,
+                         "a score of %.2Lf is no detector's: the outputs may hold key points or "
+                         "logits; --all shows them",
+                         array_get(&table, 1));
     if (labels->names && array_get(&classes, 0) > 0 && array_get(&classes, 0) != labels->count)
         fprintf(stderr, "tkctl: there are %zu labels, but the model has %.0Lf classes\n",
                 labels->count, array_get(&classes, 0));

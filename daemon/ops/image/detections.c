@@ -278,15 +278,22 @@ static struct candidates anchored_grid(const struct detector *detector, int grid
                    v_mul(v_mul(roots, roots), v_reshape(anchors, roots->shape)));
 }
 
+/* Whether it has the shape of a list of finished boxes, or of YOLOv5's rows with an objectness. */
+static bool has_other_fields(const struct detector *detector)
+{
+    bool is_yolo_v10 = has_shape(detector, 0, SHAPE(1, -1, 6)) &&
+                       size_of(detector, 0, 1) != all_cells(detector);
+    return is_yolo_v10 || ssd_classes(detector) != MISFIT || yolo_nas_classes(detector) != MISFIT ||
+           has_shape(detector, 0, SHAPE(1, ANCHORS * all_cells(detector), -1));
+}
+
 /* YOLOv8 and later: centre, size and classes, along the shorter of two axes. NULL if not so. */
 static struct value *anchor_free_fields(const struct detector *detector)
 {
     struct value *output = detector->outputs[0];
     int rank = output->shape.rank;
-    /* These are lists of finished boxes: YOLOv10's is the last. */
-    bool is_list = ssd_classes(detector) != MISFIT || yolo_nas_classes(detector) != MISFIT ||
-                   has_shape(detector, 0, SHAPE(1, 300, 6));
-    if (detector->count != 1 || is_list || rank < 2 || v_extent(output, 0, rank - 2) != 1)
+    if (detector->count != 1 || has_other_fields(detector) || rank < 2 ||
+        v_extent(output, 0, rank - 2) != 1)
         return NULL;
     struct value *fields = fields_of(output);
     if (fields->shape.dims[0] > fields->shape.dims[1])

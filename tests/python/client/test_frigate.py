@@ -99,8 +99,8 @@ def test_boxes_are_those_of_an_independent_suppression(camera, best, counts):
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_candidates_may_be_rows_and_some_not_finite(bridge, layout):
-    rows = np.zeros((1, 50, 6))
-    rows[0, :4] = [
+    rows = np.zeros((1, 50, 7))
+    rows[0, :4, :6] = [
         [30, 20, 20, 10, 0.1, 0.8],
         [31, 20, 20, 10, 0.7, 0.1],  # another class, but the same thing
         [np.nan, 20, 20, 10, 0.9, 0],
@@ -128,6 +128,17 @@ def test_yolox(bridge):
     rows[0, -1] = 0, 0.5, 0, math.log(0.5), 1, 0.75, 0
     table = detect(bridge, echo(rows.shape), "yolox", holding(rows))
     assert_boxes(table, [0, 0.75, 40, 48, 56, 80], [1, 0.5, 16, 20, 24, 36])
+
+
+def test_yolox_is_not_taken_for_a_transposed_yolo(bridge):
+    rows = np.full((1, 126, 7), 0.75)
+    assert_boxes(detect(bridge, echo(rows.shape), "yologeneric", holding(rows)))
+    assert "model_type must be yolox, not 'yologeneric'" in bridge.log()
+
+
+def test_key_points_are_not_taken_for_scores(bridge):
+    assert_boxes(detect(bridge, echo(YOLO), "yologeneric", crowd(0, best=41)))
+    assert "is no detector's" in bridge.log()
 
 
 def test_yolo_nas(bridge):
@@ -201,7 +212,7 @@ def test_each_detector_has_its_own_model_whatever_the_name(bridge):
 
 
 def test_a_model_is_loaded_once_and_warm_before_the_first_picture(bridge, client):
-    model = echo((1, 5, 77))
+    model = echo((1, 8, 200))
     before, start = client.stats(), len(bridge.log())
     with Camera(bridge.endpoint, model), Camera(bridge.endpoint, model) as second:
         for _ in range(3000):  # an upload is answered in time, even if the model is not ready
@@ -230,10 +241,11 @@ def test_pictures_have_high_priority(daemon, monkeypatch):
         (NEGATE, "a detector takes one float32 or uint8 picture"),
         (echo(YOLO, declared="float[1, 3, 90000, 90000]"), "larger than a picture"),
         (echo((1, 1000)), "no model_type has outputs of [1, 1000]"),
-        (echo((1, 300, 6)), "no model_type has outputs of [1, 300, 6]"),
+        (echo((1, 100, 6)), "no model_type has outputs of [1, 100, 6]"),
+        (echo((1, 3 * 126, 8)), "no model_type has outputs of [1, 378, 8]"),
         (echo((1, 9, 5), (1, 9, 4)), "no model_type has outputs of [1, 9, 5], [1, 9, 4]"),
     ],
-    ids=["damaged", "not a detector", "huge", "a classifier", "YOLOv10", "swapped"],
+    ids=["damaged", "not a detector", "huge", "a classifier", "YOLOv10", "YOLOv5", "swapped"],
 )
 def test_a_model_that_will_never_run_is_refused(bridge, camera, model, cause):
     with Camera(bridge.endpoint, model) as other:

@@ -59,6 +59,12 @@ def test_boxes_are_in_pixels_of_the_picture(infer, fit, sides):
     assert [box[side] for side in ("left", "top", "right", "bottom")] == pytest.approx(sides)
 
 
+def test_a_score_above_one_is_an_error(infer, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        infer(D_FINE.replace("float[1, 1] {1}", "float[1, 1] {41}"))
+    assert "a score of 41.00 is no detector's" in capfd.readouterr().err
+
+
 def test_a_program_still_gets_the_outputs(infer):
     assert json.loads(infer(RF_DETR, "--json"))["outputs"]["boxes"]["shape"] == [1, 2, 4]
 

@@ -127,8 +127,8 @@ class _Upload:
             _log.error("model %s %s: %s", self.name, verdict, error)
         else:
             types, seconds = " or ".join(self._detector.model_types), self._detector.seconds
-            message = "model %s is ready for model_type %s, and takes %.0f ms: %s"
-            _log.info(message, self.name, types, seconds * 1000, _advice(seconds))
+            message = "model %s is ready for model_type %s, and takes %.0f ms at %s: %s"
+            _log.info(message, self.name, types, seconds * 1000, self._detector.size, _advice(seconds))
         finally:
             self._warming = None
 

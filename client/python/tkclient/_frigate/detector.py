@@ -25,6 +25,7 @@ _DTYPES = {"float32": "float or float_denorm", "uint8": "int"}  # likewise
 _USUAL_SIDE = 320  # for dimensions that the model leaves free
 _MOST_ELEMENTS = 3 * 4096 * 4096
 _PATIENCE = 300.0  # seconds, for a daemon that has frozen
+_HIGHEST_SCORE = 1.01  # with room for a quantised model's rounding
 _SIZES = "orig_target_sizes"  # D-FINE's second input
 
 
@@ -74,6 +75,11 @@ def _blank_output(port: Port) -> Array | None:
     return np.zeros(sides, port.dtype) if known else None
 
 
+def _has_pixel_centres(output: Array, picture: Array) -> bool:
+    """YOLOX has the shape of a transposed YOLOv8, but its centres are offsets within a cell."""
+    return bool(output[0, :, 0].max() > _layout(picture)[2] / 2)
+
+
 def _check_settings(port: Port, picture: Array) -> None:
     """Says what the model wants in the words of Frigate's configuration."""
     if picture.dtype != port.dtype:
@@ -97,17 +103,23 @@ class Detector:
             outputs = [x for x in map(_blank_output, self._model.outputs) if x is not None]
             if len(outputs) == len(self._model.outputs):
                 self._fitting_types(outputs, blank)
-            self.model_types = self._fitting_types(self._infer(blank), blank)
+            outputs = self._infer(blank)
+            self.model_types = self._fitting_types(outputs, blank)
+            self._mistaken = None
+            if {"yolox", "yolo-generic"} <= set(self.model_types):
+                self._mistaken = "yolox" if _has_pixel_centres(outputs[0], blank) else "yolo-generic"
+                self.model_types.remove(self._mistaken)
             start = time.monotonic()
             self._decode(self.model_types[0], self._infer(blank), blank)
             self.seconds = time.monotonic() - start  # for a picture
+            self.size = "{2} x {1}".format(*_layout(blank))  # of that
         except BaseException:
             self._client.close()
             raise
 
     def detect(self, header: Map, data: bytes) -> Array:
         name = header.get("model_type")
-        if not isinstance(name, str) or name not in _MODEL_TYPES:
+        if not isinstance(name, str) or _MODEL_TYPES.get(name) in (None, self._mistaken):
             raise ValueError(
                 f"model_type must be {' or '.join(self.model_types)}, not {brief(name)}"
             )
@@ -127,7 +139,11 @@ class Detector:
     def _decode(self, model_type: str, outputs: Sequence[Array], picture: Array) -> Array:
         _, height, width = _layout(picture)
         attributes = {"model_type": model_type, "height": height, "width": width}
-        return np.asarray(self._client.op("tkd.Detections", outputs, attributes)[0])
+        table = np.asarray(self._client.op("tkd.Detections", outputs, attributes)[0])
+        if table[0, 1] > _HIGHEST_SCORE:
+            cause = "the outputs may hold key points or logits"
+            raise Error("invalid_argument", f"a score of {table[0, 1]:.2f} is no detector's: {cause}")
+        return table
 
     def _fitting_types(self, outputs: Sequence[Array], picture: Array) -> list[str]:
         """Frigate names the type only with a picture, after it has been told yes or no."""
