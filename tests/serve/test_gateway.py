@@ -104,6 +104,17 @@ def test_grpc_takes_typed_contents(gateway):
     assert response.raw_output_contents[0] == np.float32(8).tobytes()
 
 
+def test_many_elements_must_be_binary(gateway):
+    x, rest = np.zeros(2**20 + 1, np.float32), gateway.caller("http")
+    as_json = [rest.module.InferRequestedOutput("y", binary_data=False)]
+    fails(lambda: rest.infer("double", {"x": x}, outputs=as_json), 413, None, "use binary")
+    tensor = {"name": "x", "datatype": "FP32", "shape": x.shape, "contents": {"fp32_contents": x}}
+    request = service_pb2.ModelInferRequest(model_name="double", inputs=[tensor])
+    caller = gateway.caller("grpc")
+    with pytest.raises(Exception, match="as typed contents"):
+        caller.client._client_stub.ModelInfer(request)
+
+
 def test_outputs_can_be_chosen(caller):
     result = caller.infer("double", X, outputs=[caller.module.InferRequestedOutput("z")])
     assert result.as_numpy("y") is None

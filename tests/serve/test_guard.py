@@ -185,6 +185,12 @@ def test_only_probes_need_no_token(gateway, protocol, token):
         assert raised.value.status() in ("401", "StatusCode.UNAUTHENTICATED")
 
 
+def test_a_probe_has_no_body(gateway):
+    for method, status in ("POST", 401), ("GET", 400):
+        request = f"{method} /v2/health/live HTTP/1.1\r\nContent-Length: 9\r\n\r\n"
+        assert answer(gateway, request.encode())[0] == status
+
+
 def test_it_listens_on_two_ports_of_loopback_alone(gateway):
     def listening():
         sockets = psutil.Process(gateway.process.pid).connections()

@@ -54,16 +54,23 @@ class Lane:
     def __init__(self, client: Client, model: Model | str) -> None:
         self._client, self._model = client, model
         self._sender = ThreadPoolExecutor(1)
+        # The executor's own queue would keep a cancelled request's tensors while the daemon stalls.
+        self._turn = asyncio.Lock()
 
     async def infer(self, request: Request) -> Tensors:
+        await self._turn.acquire()
         sending = self._sender.submit(self._submit, request)
+        asyncio.wrap_future(sending).add_done_callback(self._end_turn)
         try:
-            pending = await asyncio.wrap_future(sending)
+            pending = await _settled(sending)
             return await _settled(pending._future)
         except asyncio.CancelledError:
-            if not sending.cancel():
-                self._sender.submit(lambda: sending.result().cancel())
+            self._sender.submit(lambda: sending.result().cancel())
             raise
+
+    def _end_turn(self, sent: asyncio.Future[Pending[Tensors]]) -> None:
+        sent.exception()  # which infer() reports
+        self._turn.release()
 
     def _submit(self, request: Request) -> Pending[Tensors]:
         return self._client.submit_infer(

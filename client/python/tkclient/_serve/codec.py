@@ -30,6 +30,7 @@ _DTYPES = {datatype: dtype for dtype, datatype in _DATATYPES.items()}
 _LEVELS: tuple[Priority | None, ...] = (None, "high", "normal", "low")  # as Triton numbers them
 _UINT64_PARAM = 5  # the field of a parameter that Triton has and KServe lacks
 _MOST_JSON = 8 << 20  # parsing it holds up every other request
+_MOST_NUMBERS = 1 << 20  # likewise, in a gRPC request's typed contents or a response's JSON
 _LONGEST = 10**12  # microseconds
 
 
@@ -77,6 +78,11 @@ def _from_numbers(numbers: list[Any], dtype: np.dtype[Any]) -> Array:
     if exact and (array != given).any():
         raise ValueError(f"the data does not fit {dtype}")
     return array
+
+
+def _check_numbers(count: int, form: str) -> None:
+    if count > _MOST_NUMBERS:
+        raise Error("too_large", f"over {_MOST_NUMBERS} elements as {form}: use binary tensors")
 
 
 def _tensor(datatype: str, shape: Iterable[int], data: bytes | memoryview | list[Any]) -> Array:
@@ -150,13 +156,14 @@ class RestCall:
 
     def respond(self, outputs: Tensors) -> tuple[bytes, int | None]:
         """The body, and the length of its JSON if binary tensors follow."""
-        tensors, binary = [], []
+        tensors, binary, numbers = [], [], 0
         for name in self._binary or outputs:
             array = outputs[name]
             if self._binary.get(name, self._all_binary):
                 binary.append(array.tobytes())
                 content: Map = {"parameters": {"binary_data_size": array.nbytes}}
             else:
+                _check_numbers(numbers := numbers + array.size, "JSON")
                 content = {"data": array.ravel().tolist()}
             tensors.append(_header(name, array) | content)
         message = {"model_name": self.request.model, "id": self._id, "outputs": tensors}
@@ -184,6 +191,8 @@ def from_grpc(message: ModelInferRequest) -> Request:
         raw = message.raw_input_contents or [None] * len(message.inputs)
         if len(raw) != len(message.inputs):
             raise ValueError(f"{len(raw)} raw contents for {len(message.inputs)} inputs")
+        typed = (values for tensor in message.inputs for _, values in tensor.contents.ListFields())
+        _check_numbers(sum(map(len, typed)), "typed contents")
         inputs = list(map(_grpc_input, message.inputs, raw))
         for output in message.outputs:
             _check_output(output.parameters)

@@ -35,9 +35,9 @@ _STATUSES = {
     "deadline_exceeded": (504, grpc.StatusCode.DEADLINE_EXCEEDED),
 }
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-# An orchestrator's probes carry no token.
-_PROBES = {"/v2/health/live", "/v2/health/ready"}
-_PROBES |= {f"/inference.GRPCInferenceService/Server{state}" for state in ("Live", "Ready")}
+# An orchestrator's probes carry no token, so nothing of their bodies is read.
+_HTTP_PROBES = {"/v2/health/live", "/v2/health/ready"}
+_GRPC_PROBES = {f"/inference.GRPCInferenceService/Server{state}" for state in ("Live", "Ready")}
 _MOST_HEADER_BYTES = 64 << 10
 _MOST_MESSAGE_CHARACTERS = 1000  # gRPC sends it in a header, and it may quote the request
 _BODIES_HELD = 16
@@ -66,8 +66,8 @@ class Policy:
     read_timeout: float
     _held: int = 0
 
-    def admit(self, path: str, authorization: str) -> None:
-        if self.token is None or path in _PROBES:
+    def admit(self, authorization: str) -> None:
+        if self.token is None:
             return
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode(), self.token):
@@ -116,8 +116,11 @@ class HttpGuard:
             await error_response(error)(scope, receive, send)
 
     def _check(self, scope: Scope, headers: Headers) -> None:
-        self._policy.admit(scope["path"], headers.get("authorization", ""))
-        self._policy.check_size(int(headers.get("content-length", 0)))
+        if scope["method"] != "GET" or scope["path"] not in _HTTP_PROBES:
+            self._policy.admit(headers.get("authorization", ""))
+        self._policy.check_size(size := int(headers.get("content-length", 0)))
+        if scope["method"] != "POST" and (size or "transfer-encoding" in headers):
+            raise Error("invalid_argument", "only a POST may have a body")
         if headers.get("content-encoding", "identity") != "identity":
             raise Error("unsupported", "compressed bodies are not supported")
         # Or any page in a browser on this machine could post to loopback.
@@ -234,8 +237,9 @@ class GrpcGuard(grpc.aio.ServerInterceptor):
 
         async def guarded(_: AsyncIterator[bytes], context: Any) -> Any:
             try:
-                authorization = dict(call.invocation_metadata).get("authorization", "")
-                self._policy.admit(call.method, authorization)
+                if call.method in _GRPC_PROBES:
+                    return await handler.unary_unary(handler.request_deserializer(b""), context)
+                self._policy.admit(dict(call.invocation_metadata).get("authorization", ""))
                 with self._policy.account() as charge:
                     message = await self._read(context, handler.request_deserializer, charge)
                     return await handler.unary_unary(message, context)
