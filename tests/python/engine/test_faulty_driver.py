@@ -167,9 +167,9 @@ def test_a_device_that_runs_nothing_is_not_served():
         ("amd", "in which a group stages", r"MatMul on \[40, 24\]"),
         ("amd", "take turns along the depth of each tile", r"MatMul on \[1, 320\]"),
         ("amd", "// A running fold", r"cumsum on \[9, 32\]"),
-        ("amd", "loads its own operands", r"MatMul on \[6, 8\]"),
+        ("amd", "in which each invocation loads", r"MatMul on \[6, 8\]"),
         ("mali", "// A running fold", "cumsum"),
-        ("mali", "loads its own operands", r"MatMul on \[40, 24\]"),
+        ("mali", "in which each invocation loads", r"MatMul on \[40, 24\]"),
     ],
 )
 def test_a_miscompiled_kernel_is_named_and_not_served(family, victim, op):
