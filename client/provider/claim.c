@@ -145,7 +145,8 @@ OrtStatus *claim_any_node(const OrtGraph *graph, OrtEpGraphSupportInfo *claims)
     while (!status && i < outline.node_count && outline.nodes[i].taken)
         i++;
     if (!status && i < outline.node_count)
-        status = ort_ep->EpGraphSupportInfo_AddNodesToFuse(claims, &outline.nodes[i].handle, 1, NULL);
+        status =
+            ort_ep->EpGraphSupportInfo_AddNodesToFuse(claims, &outline.nodes[i].handle, 1, NULL);
     arena_free(&arena);
     return status;
 }

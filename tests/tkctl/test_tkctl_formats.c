@@ -111,8 +111,9 @@ START_TEST(holds_a_literal_to_its_dtype)
 }
 END_TEST
 
-#define WHICH_NUMBERS \
-    "it is unclear which numbers are the classes'; call just one column \"id\", or keep only the names"
+#define WHICH_NUMBERS                                                                              \
+    "it is unclear which numbers are the classes'; call just one column \"id\", or keep only the " \
+    "names"
 
 static const char *const label_files[][2] = {
     {"# Animals\r\ncat \r\n\r\n\tsea lion", "cat|sea lion|"},

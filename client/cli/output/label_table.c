@@ -112,8 +112,8 @@ static const char *numbers_title(const struct sheet *sheet)
 
 static bool is_titled_as_ids(const struct sheet *sheet)
 {
-    static const char *const words[] = {"id",      "index",      "idx",    "class",
-                                        "classid", "classindex", "label",  "labelid",
+    static const char *const words[] = {"id",      "index",      "idx",       "class",
+                                        "classid", "classindex", "label",     "labelid",
                                         "no",      "number",     "categoryid"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (is_called(numbers_title(sheet), words[i]))
@@ -272,7 +272,8 @@ static enum table_reading read_sheet(struct cli *cli, char delimiter, struct cla
 {
     struct sheet sheet = split(cli, labels, delimiter);
     bool doubtful = false;
-    if ((!find_numbers(cli, &sheet, labels->may_skip, &doubtful) && !find_heading(&sheet)) || has_unquoted_names(&sheet))
+    if ((!find_numbers(cli, &sheet, labels->may_skip, &doubtful) && !find_heading(&sheet)) ||
+        has_unquoted_names(&sheet))
         return NOT_A_TABLE;
     if (!check_quotes(cli, labels, delimiter))
         return TABLE_REFUSED;

@@ -55,7 +55,8 @@ OrtStatus *spool_append(struct spool *spool, const void *data, size_t size, size
     }
     *offset = (size_t)round_up((int64_t)spool->size, WEIGHT_ALIGNMENT);
     if (!spool->is_open || !write_at(spool->file, data, size, *offset))
-        return ort_error(ORT_FAIL, "tkd: unavailable: cannot keep weights in $TMPDIR or /var/tmp: %s",
+        return ort_error(ORT_FAIL,
+                         "tkd: unavailable: cannot keep weights in $TMPDIR or /var/tmp: %s",
                          strerror(errno));
     spool->size = *offset + size;
     return NULL;

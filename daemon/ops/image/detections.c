@@ -281,8 +281,8 @@ static struct candidates anchored_grid(const struct detector *detector, int grid
 /* Whether it has the shape of a list of finished boxes, or of YOLOv5's rows with an objectness. */
 static bool has_other_fields(const struct detector *detector)
 {
-    bool is_yolo_v10 = has_shape(detector, 0, SHAPE(1, -1, 6)) &&
-                       size_of(detector, 0, 1) != all_cells(detector);
+    bool is_yolo_v10 =
+        has_shape(detector, 0, SHAPE(1, -1, 6)) && size_of(detector, 0, 1) != all_cells(detector);
     return is_yolo_v10 || ssd_classes(detector) != MISFIT || yolo_nas_classes(detector) != MISFIT ||
            has_shape(detector, 0, SHAPE(1, ANCHORS * all_cells(detector), -1));
 }

@@ -68,7 +68,7 @@ def test_a_file_that_shrinks_before_it_is_read_fails_its_load(client, path):
     with path.with_name("w.bin").open("r+b") as file:
         register(client, file.fileno())
         file.truncate(1000)
-    with pytest.raises(Error, match="has changed since it was passed.*invalid_argument"):
+    with pytest.raises(Error, match=r"has changed since it was passed.*invalid_argument"):
         load_registered(client, path)
     client.call("file.unregister", {"file": 1})
     with pytest.raises(Error, match="no registered file 1"):

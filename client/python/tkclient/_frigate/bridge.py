@@ -128,7 +128,9 @@ class _Upload:
         else:
             types, seconds = " or ".join(self._detector.model_types), self._detector.seconds
             message = "model %s is ready for model_type %s, and takes %.0f ms at %s: %s"
-            _log.info(message, self.name, types, seconds * 1000, self._detector.size, _advice(seconds))
+            _log.info(
+                message, self.name, types, seconds * 1000, self._detector.size, _advice(seconds)
+            )
         finally:
             self._warming = None
 

@@ -107,7 +107,9 @@ class Detector:
             self.model_types = self._fitting_types(outputs, blank)
             self._mistaken = None
             if {"yolox", "yolo-generic"} <= set(self.model_types):
-                self._mistaken = "yolox" if _has_pixel_centres(outputs[0], blank) else "yolo-generic"
+                self._mistaken = (
+                    "yolox" if _has_pixel_centres(outputs[0], blank) else "yolo-generic"
+                )
                 self.model_types.remove(self._mistaken)
             start = time.monotonic()
             self._decode(self.model_types[0], self._infer(blank), blank)
@@ -142,7 +144,9 @@ class Detector:
         table = np.asarray(self._client.op("tkd.Detections", outputs, attributes)[0])
         if table[0, 1] > _HIGHEST_SCORE:
             cause = "the outputs may hold key points or logits"
-            raise Error("invalid_argument", f"a score of {table[0, 1]:.2f} is no detector's: {cause}")
+            raise Error(
+                "invalid_argument", f"a score of {table[0, 1]:.2f} is no detector's: {cause}"
+            )
         return table
 
     def _fitting_types(self, outputs: Sequence[Array], picture: Array) -> list[str]:
