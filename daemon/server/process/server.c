@@ -91,7 +91,7 @@ static void tell_systemd(const struct server *server,
 static void on_stop_limit(uv_timer_t *handle)
 {
     (void)handle;
-    log_error("the GPU or a model's loading has not stopped; exiting without it");
+    log_error("the GPU, a model's loading or a client's file has not stopped; exiting without it");
     _exit(EXIT_FAILURE);
 }
 
@@ -248,7 +248,7 @@ static void on_before_sleep(uv_prepare_t *handle)
         stop(server, "the daemon has stopped");
     queue_flush(service->queue);
     if (server->phase == PHASE_STOPPING && queue_length(service->queue) == 0 &&
-        !service->registry.parsing) {
+        !service->registry.parsing && service->transport.connections.errands == 0) {
         server->phase = PHASE_STOPPED;
         uv_stop(&server->loop);
     }

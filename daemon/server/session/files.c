@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
+
+#include "server/wire/errand.h"
 
 static struct passed_file *find(const struct file_table *table, uint64_t id, struct error *error)
 {
@@ -29,8 +30,8 @@ void passed_file_release(struct passed_file *file)
 {
     if (!file || --file->references > 0)
         return;
-    close(file->fd);
-    budget_refund(file->account, BUDGET_FILES, 1);
+    errand_close(file->connection, &file->fd, 1);
+    budget_refund(&file->connection->account, BUDGET_FILES, 1);
     free(file);
 }
 
@@ -40,7 +41,7 @@ void files_clear(struct file_table *table)
 }
 
 /* A pipe, or a file system that the client serves itself, could hold a worker for ever. */
-static bool measure(int fd, size_t *size, struct error *error)
+bool passed_file_measure(int fd, size_t *size, struct error *error)
 {
     if (fd < 0)
         return error_set(error, STATUS_INVALID_ARGUMENT,
@@ -60,24 +61,24 @@ static bool measure(int fd, size_t *size, struct error *error)
     return true;
 }
 
-bool files_register(struct file_table *table, uint64_t id, int fd, struct error *error)
+bool files_register(struct file_table *table, uint64_t id, int fd, size_t size, struct error *error)
 {
-    size_t size = 0;
+    struct account *account = &table->connection->account;
     if (find(table, id, error))
         return error_set(error, STATUS_INVALID_ARGUMENT, "file %" PRIu64 " is already registered",
                          id);
-    if (!measure(fd, &size, error) || !budget_check(table->account, BUDGET_FILES, 1, error))
+    if (!budget_check(account, BUDGET_FILES, 1, error))
         return false;
     struct passed_file *file = malloc(sizeof *file);
     if (!file)
         return error_no_memory(error);
-    *file = (struct passed_file){id, .references = 1, table->account, fd, size};
+    *file = (struct passed_file){id, .references = 1, table->connection, fd, size};
     HASH_ADD(hh, table->files, id, sizeof id, file);
     if (!HASH_ADDED(file)) {
         free(file);
         return error_no_memory(error);
     }
-    budget_charge(table->account, BUDGET_FILES, 1);
+    budget_charge(account, BUDGET_FILES, 1);
     return true;
 }
 

@@ -12,7 +12,7 @@ void session_open(struct connection *connection)
     session->service = service;
     session->sequences.account = &connection->account;
     session->shm.account = &connection->account;
-    session->files.account = &connection->account;
+    session->files.connection = connection;
     session->residents = (struct resident_table){&connection->account, service->queue};
     session->variants = &service->variants;
 }

@@ -10,6 +10,14 @@ void connection_release(struct connection *connection)
     free(connection);
 }
 
+void connection_give_up_place(struct connection *connection)
+{
+    if (!connection->has_place || connection->state != CONNECTION_CLOSED || connection->errands > 0)
+        return;
+    connection->has_place = false;
+    budget_refund(&connection->account, BUDGET_CONNECTIONS, 1);
+}
+
 void connection_mark_dirty(struct connection *connection)
 {
     if (!connection->dirty_prev && connection->state != CONNECTION_CLOSED)

@@ -35,6 +35,7 @@ struct connection_set {
     struct connection *throttled; /* Those that have had their share of it, the earliest first. */
     uv_idle_t unthrottler;
     struct message_pool buffers;
+    size_t errands; /* Under way, for closed connections too. */
 };
 
 enum connection_state {
@@ -67,7 +68,9 @@ struct connection {
     uint64_t id;
     enum connection_state state;
     bool sealed;       /* The daemon is stopping, and the client can send no more. */
-    size_t references; /* One while it is open, and one for each request. */
+    bool has_place;    /* It counts against --max-connections. */
+    size_t references; /* One while it is open, and one for each request and errand. */
+    size_t errands;
     struct connection *prev, *next, *dirty_prev, *dirty_next, *throttled_prev, *throttled_next;
 
     int fd;
@@ -85,6 +88,8 @@ struct connection {
 };
 
 void connection_release(struct connection *connection);
+/* Does so once it is closed and its errands are over, so that its user cannot pile them up. */
+void connection_give_up_place(struct connection *connection);
 void connection_mark_dirty(struct connection *connection);
 
 /* Takes no more of its requests until its turn. Each turn of the loop wakes one such connection. */

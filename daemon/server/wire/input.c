@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/message.h"
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
+#include "server/wire/errand.h"
 #include "server/wire/request.h"
 
 #define CHUNK_BYTES (64 * KIB)
@@ -19,6 +19,7 @@ enum {
     LARGEST_GROWTH = 8,
     /* A spare this many times too large is still taken: more tensors often follow the first. */
     LARGEST_SPARE = 16,
+    MOST_DESCRIPTORS = 253, /* In one sendmsg(): Linux's SCM_MAX_FD. */
 };
 
 static char *bytes_of(const struct input *input)
@@ -43,8 +44,8 @@ static bool is_saturated(const struct connection *connection)
 
 bool input_is_wanted(const struct connection *connection)
 {
-    return connection->state == CONNECTION_OPEN && !connection_is_throttled(connection) &&
-           !is_saturated(connection);
+    return connection->state == CONNECTION_OPEN && connection->errands == 0 &&
+           !connection_is_throttled(connection) && !is_saturated(connection);
 }
 
 /* Answers the message that is arriving, if its id has come. */
@@ -150,10 +151,11 @@ static void deliver(struct connection *connection)
         stop_reading(connection);
 }
 
-static void close_descriptors(struct input *input)
+static void close_descriptors(struct connection *connection)
 {
-    while (input->descriptor_count > 0)
-        close(input->descriptors[--input->descriptor_count]);
+    struct input *input = &connection->input;
+    errand_close(connection, input->descriptors, input->descriptor_count);
+    input->descriptor_count = 0;
 }
 
 bool input_deliver(struct connection *connection)
@@ -177,7 +179,7 @@ bool input_deliver(struct connection *connection)
     }
     if (input->start == input->end) {
         /* Their requests have been and gone, and a later one must not take them for its own. */
-        close_descriptors(input);
+        close_descriptors(connection);
         free(input->chunk);
         input->chunk = NULL;
         input->start = input->end = input->answered = 0;
@@ -249,14 +251,19 @@ static size_t make_room(struct connection *connection)
     return MIN(input->large.capacity, input->frame.size + CHUNK_BYTES) - input->end;
 }
 
-static void keep_descriptors(struct input *input, struct msghdr *message)
+static void keep_descriptors(struct connection *connection, struct msghdr *message)
 {
+    struct input *input = &connection->input;
     const struct cmsghdr *control = CMSG_FIRSTHDR(message);
     if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
         return;
-    size_t size = control->cmsg_len - CMSG_LEN(0);
-    memcpy(input->descriptors + input->descriptor_count, CMSG_DATA(control), size);
-    input->descriptor_count += size / sizeof(int);
+    int fds[MOST_DESCRIPTORS];
+    size_t count = (control->cmsg_len - CMSG_LEN(0)) / sizeof *fds;
+    size_t kept = MIN(count, COUNT_OF(input->descriptors) - input->descriptor_count);
+    memcpy(fds, CMSG_DATA(control), count * sizeof *fds);
+    memcpy(input->descriptors + input->descriptor_count, fds, kept * sizeof *fds);
+    input->descriptor_count += kept;
+    errand_close(connection, fds + kept, count - kept);
 }
 
 static bool read_some(struct connection *connection)
@@ -265,19 +272,18 @@ static bool read_some(struct connection *connection)
     size_t room = make_room(connection);
     if (room == 0)
         return false;
-    /* The kernel closes the descriptors that there is no space for. */
-    size_t free_slots = COUNT_OF(input->descriptors) - input->descriptor_count;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof input->descriptors)];
+    /* The kernel would close on this thread any that there was no space for. */
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))];
     struct msghdr message = {
         .msg_iov = &(struct iovec){bytes_of(input) + input->end, room},
         .msg_iovlen = 1,
         .msg_control = control,
-        .msg_controllen = CMSG_LEN(free_slots * sizeof(int)),
+        .msg_controllen = CMSG_LEN(MOST_DESCRIPTORS * sizeof(int)),
     };
     ssize_t count = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
     if (count > 0) {
         input->end += (size_t)count;
-        keep_descriptors(input, &message);
+        keep_descriptors(connection, &message);
     } else if (count == 0) {
         connection->state = CONNECTION_HALF_CLOSED;
     } else if (errno != EAGAIN) {
@@ -323,7 +329,7 @@ int input_claim_descriptor(struct input *input)
 void input_free(struct connection *connection)
 {
     struct input *input = &connection->input;
-    close_descriptors(input);
+    close_descriptors(connection);
     budget_refund(&connection->account, BUDGET_REQUESTS, input->large.capacity);
     message_buffer_free(&input->large);
     free(input->chunk);

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/util/clock.h"
 #include "proto/util/size.h"
+#include "server/wire/errand.h"
 
 /* Allows for its task, its one-node graph and the like, which are not counted one by one. */
 #define OVERHEAD_BYTES (4 * KIB)
@@ -50,7 +50,7 @@ void request_release(struct request *request)
     if (request->work && request->work->dispose)
         request->work->dispose(request->work);
     if (request->descriptor >= 0)
-        close(request->descriptor);
+        errand_close(connection, &request->descriptor, 1);
     arena_free(&request->arena);
     message_pool_give(&connection->set->buffers, &request->buffer);
     budget_refund(&connection->account, BUDGET_REQUESTS, request->charged);

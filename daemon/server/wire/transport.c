@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "server/wire/errand.h"
 #include "server/wire/input.h"
 #include "server/wire/request.h"
 
@@ -73,11 +74,13 @@ static void open_connection(struct transport *transport, int fd)
     struct error error;
     if (!admit(transport, connection, &error)) {
         log_warning("turned away process %d: %s", connection->pid, error.message);
-        close(fd);
+        connection->state = CONNECTION_CLOSED;
+        errand_close_socket(connection);
         connection_release(connection);
         return;
     }
     budget_charge(&connection->account, BUDGET_CONNECTIONS, 1);
+    connection->has_place = true;
     connection->id = ++transport->last_id;
     connection->output.account = &connection->account;
     /* Well before the budget, past which outputs are thrown away. */
@@ -133,10 +136,10 @@ static void close_connection(struct transport *transport, struct connection *con
     input_free(connection);
     output_free(&connection->output);
     transport->handler->on_close(connection);
-    budget_refund(&connection->account, BUDGET_CONNECTIONS, 1);
     DL_DELETE(connection->set->all, connection);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
-    close(connection->fd);
+    errand_close_socket(connection);
+    connection_give_up_place(connection);
 }
 
 static void watch(struct connection *connection)
