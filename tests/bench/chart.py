@@ -1,5 +1,6 @@
 """The results of the model benchmark as a chart."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +43,21 @@ def draw_times(axes: Any, models: list[Measured]) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
 
 
+def slowest_kernels(models: list[Measured]) -> list[str]:
+    """As many as there are colours."""
+    ns: Counter[str] = Counter()
+    for model in models:
+        ns.update({kernel: total.ns for kernel, total in model.primitives.items()})
+    return [kernel for kernel, _ in ns.most_common(len(COLOURS))]
+
+
 def draw_shares(axes: Any, models: list[Measured], ceilings: Ceilings) -> None:
-    kernels = sorted({kernel for model in models for kernel in model.primitives})
     series = {
         kernel: [
             max(m.primitives[kernel].shares(ceilings)) if kernel in m.primitives else None
             for m in models
         ]
-        for kernel in kernels
+        for kernel in slowest_kernels(models)
     }
     limits = f"{ceilings.gflops:.0f} GFLOP/s or {ceilings.gbytes:.0f} GB/s"
     axes.set_title(f"tkd's share of the nearer ceiling,\n{limits}")
