@@ -40,8 +40,10 @@ static void on_measured(void *context)
 bool method_file_register(struct request *request, const msgpack_object *arguments,
                           struct error *error)
 {
-    struct registration *file = request_alloc(request, 1, sizeof *file, error);
-    if (!file || !read_id(arguments, &file->id, error) || !request_defer(request, 0, error))
+    struct registration *file = arena_alloc(&request->arena, 1, sizeof *file);
+    if (!file)
+        return error_no_memory(error);
+    if (!read_id(arguments, &file->id, error) || !request_defer(request, 0, error))
         return false;
     file->request = request;
     if (!errand_start(request->connection, measure, on_measured, file))

@@ -26,18 +26,39 @@ struct passed_file *files_retain(struct file_table *table, uint64_t id, struct e
     return file;
 }
 
-void passed_file_release(struct passed_file *file)
+/* Returns whether the caller is left to close its descriptor. */
+static bool drop_reference(struct passed_file *file)
 {
-    if (!file || --file->references > 0)
-        return;
-    errand_close(file->connection, &file->fd, 1);
+    if (--file->references > 0)
+        return false;
     budget_refund(&file->connection->account, BUDGET_FILES, 1);
     free(file);
+    return true;
 }
 
+void passed_file_release(struct passed_file *file)
+{
+    struct connection *connection = file->connection;
+    int fd = file->fd;
+    if (drop_reference(file))
+        errand_close(connection, &fd, 1);
+}
+
+/* There may be thousands, and each errand is a thread. */
 void files_clear(struct file_table *table)
 {
-    HASH_RELEASE_ALL(table->files, passed_file_release);
+    struct passed_file *file = table->files;
+    HASH_CLEAR(hh, table->files);
+    while (file) {
+        int fds[256];
+        size_t count = 0;
+        for (struct passed_file *next; file && count < COUNT_OF(fds); file = next) {
+            next = file->hh.next;
+            fds[count] = file->fd;
+            count += drop_reference(file);
+        }
+        errand_close(table->connection, fds, count);
+    }
 }
 
 /* A pipe, or a file system that the client serves itself, could hold a worker for ever. */

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
+
+#include "server/wire/linger.h"
 
 struct errand {
     struct connection *connection;
@@ -61,7 +61,7 @@ bool errand_start(struct connection *connection, errand_fn *run, errand_fn *fini
 static void close_list(void *context)
 {
     for (const int *fd = context; *fd >= 0; fd++)
-        close(*fd);
+        close_without_lingering(*fd);
 }
 
 static bool start_closing(struct connection *connection, const int *fds, size_t count)
@@ -90,14 +90,5 @@ void errand_close(struct connection *connection, const int *fds, size_t count)
 {
     if (are_in_memory(fds, count) || !start_closing(connection, fds, count))
         for (size_t i = 0; i < count; i++)
-            close(fds[i]);
-}
-
-void errand_close_socket(struct connection *connection)
-{
-    int unread = 0;
-    shutdown(connection->fd, SHUT_RD); /* So that the count stays true. */
-    ioctl(connection->fd, FIONREAD, &unread);
-    if (unread == 0 || !start_closing(connection, &connection->fd, 1))
-        close(connection->fd);
+            close_without_lingering(fds[i]);
 }

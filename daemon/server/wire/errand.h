@@ -1,7 +1,7 @@
 /*
  * Any call on a descriptor that a client sent can block for ever, even close(): it may be a file on
- * a stalled mount, or a socket that lingers. An errand makes such calls on a thread of its own, as
- * a pool would fill up. Its connection takes no requests meanwhile, which keeps them in order.
+ * a stalled mount. An errand makes such calls on a thread of its own, as a pool would fill up. Its
+ * connection takes no requests meanwhile, which keeps them in order.
  */
 #ifndef TKD_SERVER_WIRE_ERRAND_H
 #define TKD_SERVER_WIRE_ERRAND_H
@@ -15,7 +15,5 @@ bool errand_start(struct connection *connection, errand_fn *run, errand_fn *fini
 
 /* Closes descriptors that the client sent. */
 void errand_close(struct connection *connection, const int *fds, size_t count);
-/* Closes the connection's socket, and with it any descriptors that are still unread in it. */
-void errand_close_socket(struct connection *connection);
 
 #endif

@@ -8,6 +8,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "server/wire/linger.h"
+
 static int new_socket(void)
 {
     return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -104,6 +106,6 @@ void listener_close(struct listener *listener)
     if (!listener->inherited && lstat(listener->path, &file) == 0 &&
         file.st_dev == listener->file.st_dev && file.st_ino == listener->file.st_ino)
         unlink(listener->path);
-    close(listener->fd);
+    close_without_lingering(listener->fd);
     listener->fd = -1;
 }

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "server/wire/errand.h"
 #include "server/wire/input.h"
+#include "server/wire/linger.h"
 #include "server/wire/request.h"
 
 /* As much as the kernel allows of this: a large reply then takes fewer turns of the loop. */
@@ -65,7 +65,7 @@ static void open_connection(struct transport *transport, int fd)
 {
     struct connection *connection = calloc(1, transport->handler->connection_size);
     if (!connection) {
-        close(fd);
+        close_without_lingering(fd);
         return;
     }
     connection->set = &transport->connections;
@@ -74,8 +74,7 @@ static void open_connection(struct transport *transport, int fd)
     struct error error;
     if (!admit(transport, connection, &error)) {
         log_warning("turned away process %d: %s", connection->pid, error.message);
-        connection->state = CONNECTION_CLOSED;
-        errand_close_socket(connection);
+        close_without_lingering(fd);
         connection_release(connection);
         return;
     }
@@ -138,7 +137,7 @@ static void close_connection(struct transport *transport, struct connection *con
     transport->handler->on_close(connection);
     DL_DELETE(connection->set->all, connection);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
-    errand_close_socket(connection);
+    close_without_lingering(connection->fd);
     connection_give_up_place(connection);
 }
 

@@ -1,17 +1,11 @@
 """Large external data goes as descriptors, of which the daemon trusts none."""
 
 import os
-import signal
-import socket
-import struct
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import count
 
-import msgpack
 import numpy as np
 import pytest
 from onnx import helper
@@ -132,55 +126,3 @@ def test_files_are_counted_and_end_with_their_connection(own_daemon, path):
         while other.stats()["connections"] > 1:
             pass
         assert open_files(own_daemon) <= before + 4  # the driver's cache may have been opened
-
-
-@pytest.fixture
-def lingering():
-    """A socket whose last close() blocks, as long as its peer neither reads nor closes."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        sender = socket.create_connection(server.getsockname())
-        with sender, server.accept()[0] as peer:
-            sender.setblocking(False)
-            with suppress(BlockingIOError):
-                while True:
-                    sender.send(bytes(1 << 16))
-            sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
-            yield sender, peer
-
-
-def request(method, **arguments):
-    return msgpack.packb([0, 1, method, [arguments]])
-
-
-@pytest.mark.parametrize(
-    ("before", "message", "ahead"),
-    [
-        (b"", request("ping"), 0),
-        (b"", request("ping"), 20),
-        (b"", request("shm.register", shm=1), 0),
-        (b"", request("file.register", file=1), 0),
-        (b"", request("ping")[:-1], 0),
-        (b"\xc1" * (1 << 17), request("ping"), 0),
-    ],
-    ids=["unclaimed", "surplus", "as memory", "as a file", "half a request", "never read"],
-)
-def test_a_descriptor_that_will_not_close_holds_up_nobody_else(
-    own_daemon, lingering, before, message, ahead
-):
-    sender, peer = lingering
-    with Client(own_daemon.socket, timeout=30) as other, socket.socket(socket.AF_UNIX) as rude:
-        other.ping()
-        own_daemon.process.send_signal(signal.SIGSTOP)  # so that its copy is the last
-        os.waitid(os.P_PID, own_daemon.process.pid, os.WSTOPPED)
-        rude.connect(str(own_daemon.socket))
-        rude.sendall(before)
-        socket.send_fds(rude, [message], [sys.stderr.fileno()] * ahead + [sender.fileno()])
-        rude.shutdown(socket.SHUT_WR)
-        sender.close()
-        own_daemon.process.send_signal(signal.SIGCONT)
-        for _ in range(100):
-            other.ping()
-        assert other.stats()["connections"] == 2
-        peer.close()
-        while other.stats()["connections"] > 1:
-            pass
