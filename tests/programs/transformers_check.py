@@ -10,11 +10,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
-from onnx.helper import make_node
 
 from commands import ENVIRONMENT
 from fetch import CACHE, GPT2, REVISIONS, export_python
@@ -77,26 +75,11 @@ def test_optimum_generates_with_io_binding(python):
     assert ours == theirs and len(ours[0]) == 13
 
 
-def for_onnx_asr(source, folder):
-    """It gives the decoder no cache_position, so the model takes that from its cache's length."""
-    for file in [*source.glob("*.json"), source / "encoder_model.onnx"]:
-        (folder / file.name).symlink_to(file)
-    decoder = onnx.load(source / "decoder_model_merged.onnx")
-    graph, cache = decoder.graph, "past_key_values.0.decoder.key"
-    graph.input.remove(next(port for port in graph.input if port.name == "cache_position"))
-    graph.node.insert(0, make_node("Shape", [cache], ["cache_shape"]))
-    graph.node.insert(1, make_node("Gather", ["cache_shape", "length_axis"], ["cache_position"]))
-    graph.initializer.append(onnx.numpy_helper.from_array(np.array([2]), "length_axis"))
-    onnx.save(decoder, folder / "decoder_model_merged.onnx")
-    return folder
-
-
 def test_whisper_hears_what_piper_says(python, tmp_path):
     with start(speaker()) as piper:
         speech = np.frombuffer(piper.communicate()[0], np.int16) / 32767
     times = np.arange(0, speech.size, 22050 / 16000)
     np.save(tmp_path / "speech.npy", np.interp(times, np.arange(speech.size), speech))
     model = exported(python, "openai/whisper-tiny", "automatic-speech-recognition-with-past")
-    model = for_onnx_asr(model, tmp_path)
     ours, theirs = both_ways(python, "transcribe", model, tmp_path / "speech.npy", requests=10)
     assert ours == theirs == SENTENCE
