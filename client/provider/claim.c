@@ -99,15 +99,26 @@ static OrtStatus *claim_stages(struct offer *offer, OrtEpGraphSupportInfo *claim
     return NULL;
 }
 
-static OrtStatus *is_eligible(const struct offer *within, const OrtNode *node, bool *eligible)
+/* Any other op with a subgraph is a function, as SequenceMap is. */
+static bool runs_its_subgraphs(const struct outline_node *node)
+{
+    return strcmp(node->op, "If") == 0 || strcmp(node->op, "Loop") == 0 ||
+           strcmp(node->op, "Scan") == 0 || strcmp(node->domain, "com.microsoft") == 0;
+}
+
+/*
+ * A subgraph is offered before its parent. Only if it is untouched can the parent be taken whole,
+ * or be inlined if it is a function, after which ONNX Runtime offers the subgraph again.
+ */
+static OrtStatus *must_stay_whole(const struct offer *within, const OrtNode *parent, bool *whole)
 {
     struct outline_node outline = {0};
     struct offer offer = {within->link, within->logger, within->graph,
                           .outline = {.nodes = &outline, .node_count = 1}};
-    OrtStatus *status = outline_read_node(&offer.arena, node, &outline);
+    OrtStatus *status = outline_read_node(&offer.arena, parent, &outline);
     if (!status)
         status = find_eligible(&offer);
-    *eligible = !status && offer.eligible[0];
+    *whole = !status && (offer.eligible[0] || !runs_its_subgraphs(&outline));
     arena_free(&offer.arena);
     return status;
 }
@@ -116,11 +127,10 @@ static OrtStatus *consider(struct offer *offer, OrtEpGraphSupportInfo *claims)
 {
     const OrtNode *parent;
     TRY(ort->Graph_GetParentNode(offer->graph, &parent));
-    /* A subgraph is offered before its If or Loop, which can be taken whole only if untouched. */
-    bool goes_with_parent = false;
+    bool whole = false;
     if (parent)
-        TRY(is_eligible(offer, parent, &goes_with_parent));
-    if (goes_with_parent)
+        TRY(must_stay_whole(offer, parent, &whole));
+    if (whole)
         return NULL;
     TRY(outline_read(&offer->arena, offer->graph, &offer->outline));
     TRY(find_eligible(offer));

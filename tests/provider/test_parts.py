@@ -154,3 +154,12 @@ def test_the_daemon_says_why_it_refuses(client):
     for arguments in ({}, {"files": [DENSE]}, {"files": {"text": "no"}}, {"files": {1: DENSE}}):
         with pytest.raises(Error, match="invalid_argument"):
             client.call("model.check", arguments)
+
+
+def test_the_subgraph_of_a_function_is_left_until_that_is_inlined(daemon):
+    mapped = model("""g (seq(float[N,4]) xs) => (seq(float[N,4]) ys) {
+        ys = SequenceMap(xs) <body = b (float[N,4] x) => (float[N,4] y) { y = Neg(x) }> }""")
+    xs = [seeded(2, 4), seeded(3, 4)]
+    (ys,) = on_tkd(mapped, daemon).run(None, {"xs": xs})
+    for x, y in zip(xs, ys, strict=True):
+        assert_array_equal(y, -x)
