@@ -1,10 +1,17 @@
 #include "kernels/common/loops.h"
 
 enum {
+    /* A matmul's tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */
+    AMPLE_REGISTERS = 96,
     MOST_COARSENING = 128,
     COARSENED_TERMS = 256,
     GROUPS_BEFORE_COARSENING = 64, /* Enough for every core. */
 };
+
+bool has_few_registers(const struct device_limits *limits)
+{
+    return limits->registers < AMPLE_REGISTERS;
+}
 
 int64_t element_work(const struct prim *prim, enum root root)
 {

@@ -19,4 +19,6 @@ int64_t run_count(const struct prim *prim);
 /* Defines INNER, RUN_LENGTH and RUNS; the last two as constants if their loops are to `unroll`. */
 void define_runs(struct launch *launch, bool unroll);
 
+bool has_few_registers(const struct device_limits *limits);
+
 #endif

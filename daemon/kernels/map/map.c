@@ -2,15 +2,13 @@
 #include "kernels/common/loops.h"
 
 enum {
-    COSTLIEST_IN_FEW_REGISTERS = 128,
-    REGISTERS_FOR_ANY_COST = 96,
+    COSTLIEST_IN_FEW_REGISTERS = 128
 };
 
 /* Compilers interleave the lanes' code. A long map, which wide loads help little, then spills. */
 static bool lanes_fit(const struct prim *prim, const struct device_limits *limits)
 {
-    return limits->registers >= REGISTERS_FOR_ANY_COST ||
-           root_cost(prim, ROOT_RESULT) <= COSTLIEST_IN_FEW_REGISTERS;
+    return !has_few_registers(limits) || root_cost(prim, ROOT_RESULT) <= COSTLIEST_IN_FEW_REGISTERS;
 }
 
 static void launch_map(struct launch *launch)

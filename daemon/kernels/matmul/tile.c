@@ -4,8 +4,6 @@
 #include "proto/util/size.h"
 
 enum {
-    /* A tile of 4 × 8 has 32 sums and 36 operands, and addresses for them. */
-    REGISTERS_FOR_TWO_VEC4S = 96,
     REGISTERS_FOR_FOUR_ROWS = 64,
     /* The flops of an invocation below which starting another costs more than it saves. */
     SMALL_SHARE = 2048,
@@ -22,11 +20,6 @@ enum tiling tiling_for(const struct prim *prim, const struct device_limits *limi
     if (thin != THIN_AS_OTHERS && prim_extent(prim, ROLE_ROW) <= MOST_THIN_ROWS)
         return (enum tiling)(thin - 1);
     return limits->variants.of[prim->convolves ? CHOICE_CONVOLUTION : CHOICE_MATMUL];
-}
-
-bool has_few_registers(const struct device_limits *limits)
-{
-    return limits->registers < REGISTERS_FOR_TWO_VEC4S;
 }
 
 int vec4s_in_registers(const struct prim *prim, const struct device_limits *limits)

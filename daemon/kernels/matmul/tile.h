@@ -20,7 +20,6 @@ struct tile {
 
 /* The variant that the device has for such a product. */
 enum tiling tiling_for(const struct prim *prim, const struct device_limits *limits);
-bool has_few_registers(const struct device_limits *limits);
 /* How many vec4s wide a tile of four rows can be without spilling. */
 int vec4s_in_registers(const struct prim *prim, const struct device_limits *limits);
 int wide_tile_vec4s(const struct prim *prim);
