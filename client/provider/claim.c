@@ -116,9 +116,11 @@ static OrtStatus *must_stay_whole(const struct offer *within, const OrtNode *par
     struct offer offer = {within->link, within->logger, within->graph,
                           .outline = {.nodes = &outline, .node_count = 1}};
     OrtStatus *status = outline_read_node(&offer.arena, parent, &outline);
-    if (!status)
+    *whole = true;
+    if (!status && runs_its_subgraphs(&outline)) {
         status = find_eligible(&offer);
-    *whole = !status && (offer.eligible[0] || !runs_its_subgraphs(&outline));
+        *whole = !status && offer.eligible[0];
+    }
     arena_free(&offer.arena);
     return status;
 }
